@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from torch_sarsa.engine import State
-from torch_sarsa.engine.cpu import CpuKernel
-from torch_sarsa.engine.record import arguments, record
+from torch_sarsa.engine.llvm.compile import CpuKernel
+from torch_sarsa.engine.trace.record import arguments, record
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 BACK_ENDS = ("1 lane", "16 lanes", "triton", pytest.param("cuda", marks=needs_cuda))
@@ -28,7 +28,7 @@ def run_fused(state, back_end, threads=1):
 
 def _run_on_cuda(program, tensors, runs):
     """Whole storages go there and back, so that a write beside a tensor shows."""
-    from torch_sarsa.engine.gpu import GpuKernel
+    from torch_sarsa.engine.triton.compile import GpuKernel
 
     copies = [
         torch.empty(0, dtype=t.dtype, device="cuda").set_(

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from torch_sarsa.envs.mdp import MDP
-from torch_sarsa.experiments.plan import Slice, blueprints
-from torch_sarsa.experiments.session import Session
-from torch_sarsa.experiments.study import make_study
+from torch_sarsa.envs.model.mdp import MDP
+from torch_sarsa.study.plan import Slice, learner_factories
+from torch_sarsa.study.study import make_study
+from torch_sarsa.training.session import Session
 
 COMMON = {"alpha": 0.3, "gamma": 0.9, "q_init": 0.7, "max_episode_steps": 6, "seed": 1, "curve_points": 3}
 
@@ -29,7 +29,7 @@ class Job(NamedTuple):
     def train(self, runs, **machine):
         """Return all that the runs hold at the end: values, traces, statistics and random streams."""
         study = make_study(self.env, self.settings() | machine | {"runs": runs})
-        session = Session(study, blueprints(study)[0], [Slice(0, 0, runs)])
+        session = Session(study, learner_factories(study)[0], [Slice(0, 0, runs)])
         while session.closed().min() < len(session.edges):
             session.advance(len(session.edges))
         return {path: tensor.cpu() for path, tensor in session.state().items()}

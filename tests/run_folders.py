@@ -11,8 +11,8 @@ import torch
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 import torch_sarsa as ts
-from torch_sarsa.experiments import trainer
-from torch_sarsa.experiments.session import Session
+from torch_sarsa.jobs import trainer
+from torch_sarsa.training.session import Session
 
 
 def csv_rows(path):

@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from torch_sarsa.cli.app import app
-from torch_sarsa.experiments import defaults
+from torch_sarsa.study import defaults
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

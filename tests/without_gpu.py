@@ -20,8 +20,8 @@ from triton.language.extra import libdevice
 from triton.runtime.interpreter import TensorHandle
 
 from torch_sarsa.engine import runner
-from torch_sarsa.engine.gpu import OPTIONS, GpuKernel
 from torch_sarsa.engine.program import Program
+from torch_sarsa.engine.triton.compile import OPTIONS, GpuKernel
 
 POINTERS = {
     torch.bool: "*u1",

@@ -13,7 +13,7 @@ import numpy as np
 import torch_sarsa as ts
 from suites.problems import random_mdp
 from suites.timing import compare, ours, seconds
-from torch_sarsa.experiments.folder import Folder
+from torch_sarsa.storage.folder import Folder
 
 README_JOB = ("train", "cliff", "--algo", "sarsa,expected-sarsa,q-learning")
 # Linux's VmHWM is this process's own peak; ru_maxrss would include its parent's.

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from torch_sarsa.engine import MixesRuns, State, Unsupported
-from torch_sarsa.engine.record import record
+from torch_sarsa.engine.trace.record import record
 from torch_sarsa.learners.custom import UserTarget
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from gpu_jobs import JOBS
-from torch_sarsa.engine import cpu, runner
+from torch_sarsa.engine import runner
+from torch_sarsa.engine.llvm import compile as cpu
 
 SCRIPT = """
 import sys

@@ -7,8 +7,8 @@ import torch
 
 from engine_cases import Functions
 from gpu_jobs import JOBS, assert_same
-from torch_sarsa.engine.record import record
 from torch_sarsa.engine.runner import device_obstacle
+from torch_sarsa.engine.trace.record import record
 from without_gpu import compiled_for_h100, interpreted
 
 ONE_RUN_A_THREAD = (

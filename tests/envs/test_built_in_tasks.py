@@ -7,9 +7,9 @@ import pytest
 
 from envs.model_reading import best_return, best_values, by_label, outcomes
 from torch_sarsa.envs.catalog import BUILT_INS, load_task
-from torch_sarsa.envs.mdp import MDP
+from torch_sarsa.envs.model.mdp import MDP
 from torch_sarsa.errors import InputError
-from torch_sarsa.experiments.study import open_task
+from torch_sarsa.study.study import open_task
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_blackjack_deals_and_settles_by_the_rules():
 def test_a_task_is_what_the_listing_says(name):
     task, entry = load_task(name, BUILT_INS[name].env_args), BUILT_INS[name]
 
-    assert (task.name, task.limit, task.defaults, task.make_live) == (name, 10_000, entry.defaults, None)
+    assert (task.name, task.limit, task.defaults, task.live) == (name, 10_000, entry.defaults, False)
     assert (task.model is None) == (task.ranges is not None) == (name == "mountain-car")
 
 

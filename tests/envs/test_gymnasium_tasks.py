@@ -33,7 +33,7 @@ class Scripted(gymnasium.Env):
 
 
 def steps_until_cut_off(task, action):
-    live = task.make_live()
+    live = task.in_gymnasium().make_live()
     live.reset(seed=0)
     return next(count for count in range(1, 1000) if live.step(action)[3])
 
@@ -48,7 +48,7 @@ def steps_until_cut_off(task, action):
 )
 def test_every_real_step_is_an_outcome_of_the_model(name, env_args, action_mask):
     task = load_task(name, env_args, action_mask=action_mask)
-    model, live, rng = task.model, task.make_live(), np.random.default_rng(0)
+    model, live, rng = task.model, task.in_gymnasium().make_live(), np.random.default_rng(0)
     state, mask = live.reset(seed=0)
     surprise = variance = 0.0
     for _ in range(1500):
@@ -73,7 +73,7 @@ def test_every_real_step_is_an_outcome_of_the_model(name, env_args, action_mask)
 def test_models_have_the_known_values(name, limit, best, discounted):
     task = load_task(name)
 
-    assert (task.limit, task.defaults, task.masked) == (limit, {}, False)
+    assert (task.limit, task.defaults, task.in_gymnasium().masked) == (limit, {}, False)
     assert best_return(task.model, limit) == pytest.approx(best, abs=1e-6)
     assert best_return(task.model, 600, gamma=0.99) == pytest.approx(discounted, abs=1e-6)
     assert load_task(name).model is task.model
@@ -149,7 +149,7 @@ def test_a_limit_under_another_wrapper_cannot_be_lifted():
 
 
 def test_only_a_reset_with_a_seed_repeats():
-    live = load_task("Taxi-v4").make_live()
+    live = load_task("Taxi-v4").in_gymnasium().make_live()
     starts = [[live.reset(seed=3)[0], *(live.reset()[0] for _ in range(50))] for _ in range(2)]
 
     assert starts[0] == starts[1]
@@ -171,7 +171,7 @@ def test_discrete_observations_become_one_index(space, observation, count, state
     task = load_task(Scripted(space, observation))
 
     assert (len(task.states), task.states[state], task.ranges) == (count, label, None)
-    assert task.make_live().reset() == (state, None)
+    assert task.in_gymnasium().make_live().reset() == (state, None)
 
 
 def test_blackjack_has_704_states():
@@ -184,12 +184,12 @@ def test_boxes_become_flat_floats_with_their_ranges():
     task = load_task(Scripted(space, np.float32([[0.5], [2]])))
 
     assert (task.states, task.ranges) == (None, ((0, math.inf), (-math.inf, 2)))
-    assert task.make_live().step(0) == ([0.5, 2.0], 0.0, False, False, None)
+    assert task.in_gymnasium().make_live().step(0) == ([0.5, 2.0], 0.0, False, False, None)
 
 
 def test_cartpole_has_finite_ranges_that_its_last_step_may_leave():
     task = load_task("CartPole-v1")
-    live = task.make_live()
+    live = task.in_gymnasium().make_live()
     live.reset(seed=0)
     while not (step := live.step(1))[2]:
         pass
@@ -202,19 +202,19 @@ def test_the_users_own_environment_is_stepped_itself_and_left_open():
     env = Scripted()
     for given in (env, lambda: env):
         task = load_task(given)
-        live = task.make_live()
+        live = task.in_gymnasium().make_live()
         live.step(0)
         live.close()
-        assert (task.max_live, list(task.actions)) == (1, ["-1", "0", "1"])
+        assert (task.max_copies, list(task.actions)) == (1, ["-1", "0", "1"])
 
     assert (env.actions, env.closed) == ([-1, -1], False)
 
 
 def test_environments_that_we_make_get_their_arguments_and_are_closed():
     task = load_task(Scripted, {"reward": "2.5"})
-    live = task.make_live()
+    live = task.in_gymnasium().make_live()
 
-    assert (live.step(0)[1], task.max_live) == (2.5, None)
+    assert (live.step(0)[1], task.max_copies > 1) == (2.5, True)
     live.close()
     assert live.env.closed
 
@@ -251,7 +251,7 @@ def test_a_module_in_the_current_folder_can_register_an_id(tmp_path, monkeypatch
 )
 def test_a_bad_step_is_reported(env, message):
     with pytest.raises(InputError, match=message):
-        load_task(env).make_live().step(0)
+        load_task(env).in_gymnasium().make_live().step(0)
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ from scipy import sparse
 
 from envs.model_reading import by_label, outcomes
 from torch_sarsa.envs.catalog import load_task
-from torch_sarsa.envs.labels import Numbered
-from torch_sarsa.envs.mdp import MDP
+from torch_sarsa.envs.model.labels import Numbered
+from torch_sarsa.envs.model.mdp import MDP
 from torch_sarsa.errors import InputError
 
 # Two actions, three states.

@@ -1,8 +1,8 @@
 import pytest
 
 from envs.model_reading import best_values, by_label
-from torch_sarsa.envs import sheet
 from torch_sarsa.envs.catalog import load_task
+from torch_sarsa.envs.files import sheet
 from torch_sarsa.errors import InputError
 
 HEADER = "state,action,next_state,probability,reward\n"

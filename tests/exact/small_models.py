@@ -7,7 +7,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 
 from torch_sarsa.envs.catalog import load_task
-from torch_sarsa.envs.mdp import MDP
+from torch_sarsa.envs.model.mdp import MDP
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 seeds = st.integers(0, 2**32 - 1)

@@ -19,8 +19,8 @@ from small_models import (
 )
 
 from torch_sarsa.envs.catalog import load_task
-from torch_sarsa.envs.grids import grid_model
-from torch_sarsa.envs.mdp import MDP
+from torch_sarsa.envs.model.grids import grid_model
+from torch_sarsa.envs.model.mdp import MDP
 from torch_sarsa.errors import InputError
 from torch_sarsa.exact.errors import TooLarge, Unbounded
 from torch_sarsa.exact.evaluate import policy_values

@@ -19,7 +19,7 @@ from small_models import (
 )
 
 from torch_sarsa.envs.catalog import load_task
-from torch_sarsa.envs.grids import grid_model
+from torch_sarsa.envs.model.grids import grid_model
 from torch_sarsa.errors import InputError
 from torch_sarsa.exact import score as score_module
 from torch_sarsa.exact.errors import TooLarge, Unbounded

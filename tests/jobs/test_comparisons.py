@@ -6,9 +6,9 @@ import scipy.stats
 import torch
 
 import torch_sarsa as ts
-from torch_sarsa.experiments.comparison import paired_difference
-from torch_sarsa.experiments.statistics import share, stat
+from torch_sarsa.analysis.ranking import paired_difference
 from torch_sarsa.reports.figures import sensitivity
+from torch_sarsa.scoring.statistics import share, stat
 
 # One state. One action pays ±1 evenly and the other ±2, so every policy expects 0 and no setting is better.
 COINS = ts.MDP.from_rows([0] * 4, [0, 0, 1, 1], 0, 0.5, [-1, 1, -2, 2], terminated=True)

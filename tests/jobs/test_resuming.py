@@ -9,7 +9,7 @@ import torch
 import torch_sarsa as ts
 from command_line import refusal, resume_line, run
 from run_folders import assert_same_folder, assert_same_learning, in_small_chunks, scalars, signal_after
-from torch_sarsa.experiments.judge import Judge
+from torch_sarsa.scoring.greedy import GreedyScorer
 from toy_environments import Corridor
 
 pytestmark = pytest.mark.usefixtures("workdir", "no_figures")
@@ -71,7 +71,7 @@ def test_a_signal_cuts_scoring_short_and_loses_nothing(work):
         raise AssertionError("scoring went on")
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Judge, work, interrupted)
+        patch.setattr(GreedyScorer, work, interrupted)
         message = run(f"{line} --out parts", code=130).stderr
     assert list(Path("parts/tables").iterdir())
     run(resume_line(message))
@@ -153,7 +153,7 @@ def test_a_bad_extension_leaves_the_folder_as_it_was(options, cause):
 
 def test_an_extension_too_large_to_hold_leaves_the_folder_as_it_was(monkeypatch):
     ts.train("cliff", episodes=10, runs=3, curve_points="all", out="run")
-    monkeypatch.setattr("torch_sarsa.experiments.plan.free_memory", lambda: 2**20)
+    monkeypatch.setattr("torch_sarsa.study.plan.free_memory", lambda: 2**20)
 
     assert "of memory is free" in refusal("resume run --episodes 100000")
 

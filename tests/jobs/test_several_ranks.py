@@ -14,9 +14,9 @@ import torch_sarsa as ts
 from command_line import resume_line, run, strict_json
 from real_processes import LOOPBACK, PATIENCE, free_port, on_ranks
 from run_folders import assert_same_learning, in_small_chunks, scalars, signal_after, summary
-from torch_sarsa.experiments.plan import Slice, blueprints
-from torch_sarsa.experiments.session import Session
-from torch_sarsa.experiments.study import make_study
+from torch_sarsa.study.plan import Slice, learner_factories
+from torch_sarsa.study.study import make_study
+from torch_sarsa.training.session import Session
 
 pytestmark = [
     pytest.mark.usefixtures("workdir", "no_figures"),
@@ -112,7 +112,7 @@ def test_bad_input_is_reported_once(first, second, cause):
 
 def test_a_shard_that_has_finished_can_be_advanced_while_others_catch_up():
     study = make_study("cliff", {"runs": 2, "steps": 10, "curve_points": 1})
-    session = Session(study, blueprints(study)[0], [Slice(0, 0, 2)])
+    session = Session(study, learner_factories(study)[0], [Slice(0, 0, 2)])
     session.advance(1, steps=10)
 
     session.advance(1)

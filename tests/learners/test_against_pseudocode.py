@@ -17,7 +17,7 @@ from learning_checks import (
 )
 from scalar_methods import Run
 from scalar_worlds import CERTAIN, LONG_LISTS, SHORT_LISTS, Car, Finite, Shape, random_world, tile_coder
-from torch_sarsa.envs.textbook import cliff
+from torch_sarsa.envs.textbook.tasks import cliff
 
 RUNS = 3
 SEEDS = st.integers(0, 2**63 - 1)

@@ -8,7 +8,7 @@ import torch
 import torch_sarsa as ts
 from learning_checks import METHODS, assert_same_bits, assert_same_runs, threads, train
 from scalar_worlds import LONG_LISTS, random_world
-from torch_sarsa.experiments.session import Session
+from torch_sarsa.training.session import Session
 
 MODEL = random_world(LONG_LISTS, 9).model()
 JOB = {"alpha": 0.3, "gamma": 0.9, "max_episode_steps": 9, "episodes": 30, "curve_points": 4, "seed": 3}

@@ -8,7 +8,7 @@ import torch
 
 import torch_sarsa as ts
 from learning_checks import train
-from torch_sarsa.envs.mdp import Grid
+from torch_sarsa.envs.model.mdp import Grid
 
 UNSOUND = [
     ({"n_step": 2, "lam": 0.5}, "choose one"),

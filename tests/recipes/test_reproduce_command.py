@@ -10,10 +10,10 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from torch_sarsa.cli.app import app
-from torch_sarsa.experiments.statistics import Stat
 from torch_sarsa.recipes import max_bias
 from torch_sarsa.recipes.catalog import RECIPES, find
 from torch_sarsa.recipes.checks import near, positive
+from torch_sarsa.scoring.statistics import Stat
 
 
 @pytest.fixture(autouse=True)

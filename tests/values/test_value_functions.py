@@ -7,7 +7,7 @@ import torch
 import torch_sarsa as ts
 from learning_checks import ALGORITHMS, train
 from scalar_worlds import tile_coder
-from torch_sarsa.envs.mountain_car import MountainCar
+from torch_sarsa.envs.textbook.mountain_car import MountainCar
 
 RANGES = ((-1.0, 3.0), (0.0, 0.5), (10.0, 20.0))
 

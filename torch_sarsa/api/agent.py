@@ -12,9 +12,7 @@ from torch import Tensor
 from torch_sarsa.engine import Memory
 from torch_sarsa.engine.runner import eager, fused
 from torch_sarsa.errors import InputError, unknown
-from torch_sarsa.experiments.checks import MAX_ACTIONS, check_tensors, take_tensors
-from torch_sarsa.experiments.plan import amount, free_memory
-from torch_sarsa.learners.build import Blueprint
+from torch_sarsa.learners.build import LearnerFactory
 from torch_sarsa.learners.columns import Members
 from torch_sarsa.learners.desk import (
     ACTION,
@@ -32,6 +30,8 @@ from torch_sarsa.learners.traces import Traced
 from torch_sarsa.settings.combine import combinations
 from torch_sarsa.settings.options import OPTIONS, Settings, checked
 from torch_sarsa.settings.parsers import Schedule, whole
+from torch_sarsa.study.checks import MAX_ACTIONS, check_tensors, take_tensors
+from torch_sarsa.study.plan import amount, free_memory
 from torch_sarsa.values.space import Space
 
 DEFAULTS = {"alpha": 0.1, "gamma": 0.99, "epsilon": 0.1, "runs": 1}
@@ -83,12 +83,12 @@ class Agent:
         tensors, self._space = take_tensors(given), Space(self.n_actions, self.n_states)
         self.settings = _settings(given)
         check_tensors(tensors, self.settings, self._space)
-        design = Blueprint(self.settings, self._space, tensors)
-        if design.bytes_per_run > free_memory():
-            raise InputError(f"This agent needs {amount(design.bytes_per_run)}, more memory than is free.")
+        factory = LearnerFactory(self.settings, self._space, tensors)
+        if factory.bytes_per_run > free_memory():
+            raise InputError(f"This agent needs {amount(factory.bytes_per_run)}, more memory than is free.")
         legal = Memory(torch.ones(1, self.n_states, self.n_actions, dtype=torch.bool))
-        desk = Desk(design.learner([Members(self.settings, range(1))], legal))
-        self.engine, self._learner = design.engine, desk.learner
+        desk = Desk(factory.learner([Members(self.settings, range(1))], legal))
+        self.engine, self._learner = factory.engine, desk.learner
         kernels = (
             fused(desk, "act", "update") if self.engine == "fused" else [eager(desk.act), eager(desk.update)]
         )

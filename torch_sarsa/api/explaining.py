@@ -14,15 +14,15 @@ from torch import Tensor
 
 from torch_sarsa.api.targets import expected_sarsa_target, q_learning_target, sarsa_target
 from torch_sarsa.errors import InputError
-from torch_sarsa.experiments.plan import Slice
-from torch_sarsa.experiments.session import Session
-from torch_sarsa.experiments.study import make_study
-from torch_sarsa.learners.build import Blueprint
+from torch_sarsa.learners.build import LearnerFactory
 from torch_sarsa.learners.one_step import Transition
 from torch_sarsa.rules.policies import epsilon_greedy
 from torch_sarsa.rules.targets import moved_toward
 from torch_sarsa.settings.options import ALGORITHMS, checked
 from torch_sarsa.settings.parsers import number, whole
+from torch_sarsa.study.plan import Slice
+from torch_sarsa.study.study import make_study
+from torch_sarsa.training.session import Session
 
 
 def explain_update(
@@ -104,7 +104,7 @@ def explain_run(env: Any = "cliff", steps: int = 5, skip: int = 0, **options: An
         raise InputError("explain follows one setting of one-step sarsa, expected-sarsa or q-learning.")
     if task.states is None or settings.values != "table":
         raise InputError(f"explain needs a table of discrete states, which {task.name} does not have.")
-    with closing(Session(study, Blueprint(settings, study.space), [Slice(0, 0, 1)])) as session:
+    with closing(Session(study, LearnerFactory(settings, study.space), [Slice(0, 0, 1)])) as session:
         taken = (
             _next_step(session) for _ in range(skip + steps) if session.closed().min() < len(session.edges)
         )
@@ -135,14 +135,14 @@ def _next_step(session: Session) -> dict[str, Any]:
         q_next.tolist(),
         next_action=None if drawn is None else int(drawn),
         alpha=float((learner.alpha if learner.alpha.counts_visits else alpha).latest(clock)),
-        gamma=session.design.like.gamma,
+        gamma=session.factory.like.gamma,
         pi_next=behaviour.probabilities(choice)[0].tolist(),
         mask=None if choice.mask is None else choice.mask[0].tolist(),
         terminated=terminated,
     )
     return update | {
         "step": int(learner.clock.steps),
-        "algo": session.design.like.algo,
+        "algo": session.factory.like.algo,
         "state": task.states[state],
         "action": task.actions[action],
         "next_state": task.states[next_state],

@@ -8,54 +8,54 @@ from rich.console import Console
 
 from torch_sarsa.api.results import Results
 from torch_sarsa.errors import InputError, Interrupted, Stopped
-from torch_sarsa.experiments.comparison import findings
-from torch_sarsa.experiments.files import reason, write_whole
-from torch_sarsa.experiments.folder import Folder
-from torch_sarsa.experiments.manifest import Manifest
-from torch_sarsa.experiments.monitor import Log
-from torch_sarsa.experiments.signals import Signals
-from torch_sarsa.experiments.study import Study
-from torch_sarsa.experiments.study_file import STUDY, study_text
-from torch_sarsa.experiments.team import join_team
-from torch_sarsa.experiments.trainer import Progress, Saving, Trainer
-from torch_sarsa.learners.build import Blueprint
+from torch_sarsa.jobs.comparison import findings
+from torch_sarsa.jobs.monitor import Log
+from torch_sarsa.jobs.ranks import join_ranks
+from torch_sarsa.jobs.signals import Signals
+from torch_sarsa.jobs.trainer import Progress, Saving, Trainer
+from torch_sarsa.learners.build import LearnerFactory
 from torch_sarsa.reports.text import command, console
 from torch_sarsa.settings.options import CODE_OPTIONS
+from torch_sarsa.storage.files import reason, write_whole
+from torch_sarsa.storage.folder import Folder
+from torch_sarsa.storage.manifest import Manifest
+from torch_sarsa.storage.study_file import STUDY, study_text
+from torch_sarsa.study.study import Study
 
 
 class Job(ExitStack):
-    """Holds the team, and the folder's lock and the signals once there is a folder, until it is left."""
+    """Holds the ranks, and the folder's lock and the signals once there is a folder, until it is left."""
 
     def __init__(self, distributed: bool, progress: bool | Console) -> None:
         super().__init__()
-        self.team, self.signals = self.enter_context(closing(join_team(distributed))), Signals()
+        self.ranks, self.signals = self.enter_context(closing(join_ranks(distributed))), Signals()
         self._screen = None
-        if progress and self.team.leads:
+        if progress and self.ranks.leads:
             self._screen = console(stderr=True) if progress is True else progress
 
     def hold_signals(self) -> None:
         self.enter_context(self.signals.held())
 
-    def in_memory(self, manifest: Manifest, designs: list[Blueprint]) -> Results:
-        return self._train(manifest, designs, None)
+    def in_memory(self, manifest: Manifest, factories: list[LearnerFactory]) -> Results:
+        return self._train(manifest, factories, None)
 
     def in_folder(
-        self, manifest: Manifest, designs: list[Blueprint], folder: Folder, checkpoint_seconds: float
+        self, manifest: Manifest, factories: list[LearnerFactory], folder: Folder, checkpoint_seconds: float
     ) -> Results:
         with _saying_how_to_resume(folder, manifest):
             log = None
-            if self.team.leads:
+            if self.ranks.leads:
                 from torch_sarsa.reports.tensorboard_log import TensorBoardLog
 
                 folder.write(manifest)
                 write_whole(folder.path / STUDY, study_text(manifest).encode())
                 log = TensorBoardLog(folder.path, manifest.study)
             saving = Saving(folder, checkpoint_seconds, self.signals, log or Log())
-            results = self._train(manifest, designs, saving)
+            results = self._train(manifest, factories, saving)
             with self.signals.at_once():
                 if manifest.findings is None:
                     with self._bar("Fresh runs") as moved:
-                        manifest.findings = findings(manifest, results.records, self.team, moved)
+                        manifest.findings = findings(manifest, results.records, self.ranks, moved)
                 if log:
                     from torch_sarsa.reports.folder_reports import write_reports
 
@@ -63,14 +63,14 @@ class Job(ExitStack):
                     write_reports(folder.path, results.records, results.summary(), manifest.rank_by, log)
         return results
 
-    def _train(self, manifest: Manifest, designs: list[Blueprint], saving: Saving | None) -> Results:
+    def _train(self, manifest: Manifest, factories: list[LearnerFactory], saving: Saving | None) -> Results:
         out = saving.folder.path if saving else None
         if self._screen:
             from torch_sarsa.reports.progress import announce
 
             announce(self._screen, manifest.study, {entry.engine for entry in manifest.entries}, out)
         with self._bar("Training") as moved:
-            return Results(manifest, Trainer(manifest, designs, self.team, saving, moved).run(), out)
+            return Results(manifest, Trainer(manifest, factories, self.ranks, saving, moved).run(), out)
 
     def _bar(self, title: str) -> AbstractContextManager[Progress | None]:
         if not self._screen:

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torch_sarsa.envs.labels import Numbered
-from torch_sarsa.envs.mdp import Flags
-from torch_sarsa.envs.task import Task
+from torch_sarsa.envs.model.labels import Numbered
+from torch_sarsa.envs.model.mdp import Flags
+from torch_sarsa.envs.task import Task, from_gymnasium
 from torch_sarsa.errors import InputError, unknown
 from torch_sarsa.rules.policies import best_actions
 
@@ -56,11 +56,10 @@ class Policy:
     @cached_property
     def _encode_mapping(self) -> Callable[[Any], Any]:
         """Only the environment's space knows the order of a Dict's parts."""
-        from torch_sarsa.envs.live import GymnasiumLive
-        from torch_sarsa.envs.observations import encoder
+        from torch_sarsa.envs.gym.live import GymnasiumLive
+        from torch_sarsa.envs.gym.observations import encoder
 
-        assert self._task.make_live is not None
-        with closing(self._task.make_live()) as live:
+        with closing(self._task.in_gymnasium().make_live()) as live:
             assert isinstance(live, GymnasiumLive)
             return encoder(live.env.observation_space)
 
@@ -71,7 +70,7 @@ class Policy:
                 raise unknown("state", observation, self._by_label if len(states) < 10_000 else ())
             return self._by_label[observation]
         try:
-            if isinstance(observation, Mapping) and self._task.make_live:
+            if isinstance(observation, Mapping) and from_gymnasium(self._task):
                 return int(self._encode_mapping(observation))
             numbers = _whole_numbers(observation)
             if len(numbers) > 1:
@@ -92,7 +91,7 @@ class Policy:
 
     def _first(self, labels: Sequence[str]) -> int:
         """Return what a Gymnasium space counts from."""
-        counted = self._task.make_live is not None and isinstance(labels, Numbered) and labels.first
+        counted = from_gymnasium(self._task) and isinstance(labels, Numbered) and labels.first
         return counted[0] if counted else 0
 
 

@@ -7,7 +7,7 @@ from torch_sarsa.api.results import Result, Results
 from torch_sarsa.api.solving import Answer, solve
 from torch_sarsa.api.targets import expected_sarsa_target, q_learning_target, sarsa_target, td_loss
 from torch_sarsa.api.training import load, resume, sweep, train
-from torch_sarsa.envs.mdp import MDP
+from torch_sarsa.envs.model.mdp import MDP
 from torch_sarsa.errors import InputError, Interrupted, SlowEngineWarning, Stopped
 from torch_sarsa.rules.policies import epsilon_greedy, softmax
 from torch_sarsa.rules.targets import Next

@@ -11,18 +11,19 @@ from typing import TYPE_CHECKING, Any, overload
 import torch
 from torch import Tensor
 
+from torch_sarsa.analysis.evaluation import evaluate
+from torch_sarsa.analysis.ranking import paired_difference, score_of
+from torch_sarsa.analysis.record import Record
 from torch_sarsa.api.policy import Policy
 from torch_sarsa.errors import InputError
-from torch_sarsa.experiments.comparison import findings, paired_difference, score_of
-from torch_sarsa.experiments.evaluation import evaluate
-from torch_sarsa.experiments.manifest import Manifest
-from torch_sarsa.experiments.record import Record
-from torch_sarsa.experiments.statistics import Stat, stat
-from torch_sarsa.experiments.tally import EPISODE_COLUMNS
-from torch_sarsa.experiments.team import Team
+from torch_sarsa.jobs.comparison import findings
+from torch_sarsa.jobs.ranks import Ranks
 from torch_sarsa.reports.csv_files import export_policy
 from torch_sarsa.reports.policy_view import PolicyView
 from torch_sarsa.reports.summary import summary, summary_of
+from torch_sarsa.scoring.statistics import Stat, stat
+from torch_sarsa.storage.manifest import Manifest
+from torch_sarsa.training.tally import EPISODE_COLUMNS
 from torch_sarsa.values.choose import module_with
 from torch_sarsa.values.modules import ActionValues
 
@@ -71,9 +72,7 @@ class Result:
     def values(self) -> ActionValues:
         """The learned table, tiles or network of all runs, as a module."""
         self.record.need_tables()
-        return module_with(
-            self.record.gathered("values."), self.record.settings, self.record.judge.study.space
-        )
+        return module_with(self.record.gathered("values."), self.record.settings, self.record.study.space)
 
     @property
     def x(self) -> Tensor:
@@ -91,7 +90,7 @@ class Result:
 
     @cached_property
     def falls(self) -> Tensor | None:
-        return self._curve("falls") if self.record.judge.study.falls else None
+        return self._curve("falls") if self.record.study.falls else None
 
     @property
     def curves(self) -> dict[str, Tensor]:
@@ -105,7 +104,7 @@ class Result:
 
     @property
     def best_return(self) -> float | None:
-        return self.record.judge.best_return
+        return self.record.scorer.best_return
 
     def stat(self, score: str = "mean_return") -> Stat | None:
         """Return the mean of a score over runs with its 95% interval, or None if some run lacks the score."""
@@ -126,7 +125,7 @@ class Result:
 
     def policy_of(self, run: int | str) -> Policy:
         """Return the greedy policy of a run: its index, `best` or `median`."""
-        record, study = self.record, self.record.judge.study
+        record, study = self.record, self.record.study
         index = record.sound_run(run)
         if study.space.n_states and (q := record.table(index)) is not None:
             return Policy(study.task, q[0].detach().cpu().__getitem__, record.legal(index), index)
@@ -202,7 +201,7 @@ class Results(Sequence[Result]):
     def summary(self) -> dict[str, Any]:
         """Return what `summary.json` holds. For a sweep that was not saved, this trains the winners again."""
         if self._manifest.findings is None:
-            self._manifest.findings = findings(self._manifest, self.records, Team())
+            self._manifest.findings = findings(self._manifest, self.records, Ranks())
         return summary(self._manifest, self.records, self.out)
 
     def plot(self, run: int | str = "median") -> "Figure":
@@ -220,7 +219,7 @@ class Results(Sequence[Result]):
 def _plot(records: list[Record], run: int | str) -> "Figure":
     from torch_sarsa.reports.figures import overview
 
-    return overview(records, records[0].judge.best_return, run)
+    return overview(records, records[0].scorer.best_return, run)
 
 
 def _html(document: dict[str, Any], figure: "Figure") -> str:

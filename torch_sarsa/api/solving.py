@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torch_sarsa.envs.mdp import Floats, Ints
+from torch_sarsa.envs.model.mdp import Floats, Ints
 from torch_sarsa.envs.task import Task
 from torch_sarsa.errors import InputError, unknown
 from torch_sarsa.exact.errors import TooLarge
@@ -20,13 +20,13 @@ from torch_sarsa.exact.evaluate import fixed_point, policy_values
 from torch_sarsa.exact.policies import as_probabilities
 from torch_sarsa.exact.score import Scorer
 from torch_sarsa.exact.solve import best_return, optimal
-from torch_sarsa.experiments.defaults import MODEL
-from torch_sarsa.experiments.study import TASK_OPTIONS, open_task
 from torch_sarsa.reports.csv_files import export_policy
 from torch_sarsa.reports.policy_view import PolicyView
 from torch_sarsa.rules.policies import epsilon_greedy
 from torch_sarsa.settings.options import checked
 from torch_sarsa.settings.parsers import number
+from torch_sarsa.study.defaults import MODEL
+from torch_sarsa.study.study import TASK_OPTIONS, open_task
 
 
 class Answer:

@@ -7,19 +7,19 @@ from typing import Any
 
 from rich.console import Console
 
+from torch_sarsa.analysis.record import Record, collect
 from torch_sarsa.api.job import Job, how_to_resume
 from torch_sarsa.api.results import Result, Results
 from torch_sarsa.errors import InputError
-from torch_sarsa.experiments.folder import Folder, new_folder_under
-from torch_sarsa.experiments.judge import Judge
-from torch_sarsa.experiments.manifest import Entry, Manifest, fingerprint
-from torch_sarsa.experiments.plan import blueprints, plan
-from torch_sarsa.experiments.record import Record, collect
-from torch_sarsa.experiments.revival import revive, with_code
-from torch_sarsa.experiments.study import make_study
-from torch_sarsa.experiments.study_file import with_study_file
-from torch_sarsa.learners.build import Blueprint
+from torch_sarsa.learners.build import LearnerFactory
+from torch_sarsa.scoring.greedy import GreedyScorer
 from torch_sarsa.settings.options import Handling
+from torch_sarsa.storage.folder import Folder, new_folder_under
+from torch_sarsa.storage.manifest import Entry, Manifest, fingerprint
+from torch_sarsa.storage.resuming import prepare_to_resume, with_code
+from torch_sarsa.storage.study_file import with_study_file
+from torch_sarsa.study.plan import learner_factories, plan
+from torch_sarsa.study.study import make_study
 
 PathLike = str | os.PathLike[str]
 
@@ -64,10 +64,10 @@ def load(
         raise InputError(f"{path} is not finished. {how_to_resume(folder.path, manifest.study)}")
     given = {"env": env, "algo": algo, "policy": policy, "values": values}
     manifest.study = with_code(manifest.study, given, required=False)
-    judge, records = Judge(manifest.study), dict[int, Record]()
-    judge.best_return = manifest.findings["best_return"]
+    scorer, records = GreedyScorer(manifest.study), dict[int, Record]()
+    scorer.best_return = manifest.findings["best_return"]
     for number in range(len(manifest.entries)):
-        collect(manifest, judge, records, number, folder.load_batch(manifest, number))
+        collect(manifest, scorer, records, number, folder.load_batch(manifest, number))
     return Results(manifest, [records[index] for index in sorted(records)], folder.path)
 
 
@@ -102,20 +102,27 @@ def resume(
             folder.check_batches(saved)
             return saved
 
-        def make_ready() -> tuple[list[Blueprint], Handling]:
-            designs = revive(manifest, code, episodes, steps, alpha)
-            return designs, Handling.take_from({"checkpoint_seconds": checkpoint_seconds})
+        def make_ready() -> tuple[list[LearnerFactory], Handling]:
+            factories = prepare_to_resume(manifest, code, episodes, steps, alpha)
+            return factories, Handling.take_from({"checkpoint_seconds": checkpoint_seconds})
 
         def check_room() -> None:
             keep = manifest.keep_tables
-            plan(manifest.study, designs, keep_tables=keep, out=folder.path, memory=None, ranks=job.team.size)
+            plan(
+                manifest.study,
+                factories,
+                keep_tables=keep,
+                out=folder.path,
+                memory=None,
+                ranks=job.ranks.size,
+            )
 
-        manifest = job.team.announce(open_folder)
-        designs, handling = job.team.each(make_ready)
+        manifest = job.ranks.announce(open_folder)
+        factories, handling = job.ranks.each(make_ready)
         if episodes or steps:
-            job.team.announce(check_room)
+            job.ranks.announce(check_room)
         job.hold_signals()
-        return job.in_folder(manifest, designs, folder, handling.checkpoint_seconds)
+        return job.in_folder(manifest, factories, folder, handling.checkpoint_seconds)
 
 
 @dataclass(frozen=True)
@@ -123,7 +130,7 @@ class _Request:
     """What the user asked for, checked. The manifest has no batches yet."""
 
     manifest: Manifest
-    designs: list[Blueprint]
+    factories: list[LearnerFactory]
     handling: Handling
     out: Path | NewFolderIn | None
 
@@ -145,7 +152,7 @@ class _Request:
                 f"A run folder cannot hold {', '.join(study.tensors)} as a tensor. Leave out `out`."
             )
         manifest = Manifest(study, [], handling.keep_tables, handling.score, handling.rank_by)
-        return cls(manifest, blueprints(study), handling, out)
+        return cls(manifest, learner_factories(study), handling, out)
 
     def lay_out(self, job: Job, engines: list[str]) -> tuple[list[Entry], Folder | None]:
         """Plan the batches, and make the folder if they fit."""
@@ -155,7 +162,7 @@ class _Request:
             Folder(path).check_unused()
         keep, memory = self.handling.keep_tables, self.handling.memory
         batches = plan(
-            manifest.study, self.designs, keep_tables=keep, out=path, memory=memory, ranks=job.team.size
+            manifest.study, self.factories, keep_tables=keep, out=path, memory=memory, ranks=job.ranks.size
         )
         manifest.entries = [Entry(batch, engines[batch[0].setting]) for batch in batches]
         if path is None:
@@ -170,17 +177,17 @@ def _start(env: Any, config: PathLike | None, options: dict[str, Any], single: b
     if single and distributed:
         raise InputError("train returns one result, which only one rank would have. Use sweep.")
     with Job(distributed, progress) as job:
-        team = job.team
-        request = team.each(lambda: _Request.read({"env": env, **options}, config, single))
-        manifest, designs = request.manifest, request.designs
-        engines = team.each(lambda: [design.engine for design in designs])
-        if team.size > 1 and len(set(team.share(fingerprint(manifest)))) > 1:
-            raise team.from_all(
+        ranks = job.ranks
+        request = ranks.each(lambda: _Request.read({"env": env, **options}, config, single))
+        manifest, factories = request.manifest, request.factories
+        engines = ranks.each(lambda: [factory.engine for factory in factories])
+        if ranks.size > 1 and len(set(ranks.share(fingerprint(manifest)))) > 1:
+            raise ranks.from_all(
                 InputError("The processes of this job were given different options or files.")
             )
         if request.out:
             job.hold_signals()
-        manifest.entries, folder = team.announce(lambda: request.lay_out(job, engines))
+        manifest.entries, folder = ranks.announce(lambda: request.lay_out(job, engines))
         if folder is None:
-            return job.in_memory(manifest, designs)
-        return job.in_folder(manifest, designs, folder, request.handling.checkpoint_seconds)
+            return job.in_memory(manifest, factories)
+        return job.in_folder(manifest, factories, folder, request.handling.checkpoint_seconds)

@@ -9,8 +9,8 @@ import typer
 from torch_sarsa.cli.options import Export, Json, RunFolder, text_option
 from torch_sarsa.cli.output import output, report
 from torch_sarsa.errors import InputError, unknown
-from torch_sarsa.experiments.files import write_export
 from torch_sarsa.reports.text import interval, plain, table
+from torch_sarsa.storage.files import write_export
 
 if TYPE_CHECKING:
     from torch_sarsa.api.results import Results
@@ -83,10 +83,10 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Play the learned policies, with or without exploration."""
+    from torch_sarsa.analysis.evaluation import evaluate, first_episode
     from torch_sarsa.api.training import load
-    from torch_sarsa.experiments.evaluation import evaluate, first_episode
-    from torch_sarsa.experiments.statistics import as_json as jsonable
-    from torch_sarsa.experiments.statistics import stat
+    from torch_sarsa.scoring.statistics import as_json as jsonable
+    from torch_sarsa.scoring.statistics import stat
     from torch_sarsa.settings.options import checked
 
     with output(as_json) as to:
@@ -111,7 +111,7 @@ def evaluate(
                 for name, x in evaluate(record, count, explore, live, chosen_seed).items()
             }
             rows.append({"label": record.label, "settings": record.described, **played})
-        live = live or results.records[0].judge.study.task.live
+        live = live or results.records[0].study.task.live
         names = [name for name in ("return", "length", "falls") if name in rows[0]]
         title = f"{'Exploring' if explore else 'Greedy'}, {count:,} episodes a run{', in Gymnasium' * live}"
         to.finish(

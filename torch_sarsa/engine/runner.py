@@ -7,10 +7,10 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from torch_sarsa.engine.cpu import CpuKernel, choose_lanes
+from torch_sarsa.engine.llvm.compile import CpuKernel, choose_lanes
 from torch_sarsa.engine.program import Unsupported
-from torch_sarsa.engine.record import arguments, record
 from torch_sarsa.engine.state import Eager, Memory, State, interpreting
+from torch_sarsa.engine.trace.record import arguments, record
 
 MAX_KERNELS = 64
 
@@ -82,7 +82,7 @@ def device_obstacle(device: torch.device) -> str | None:
         return None
     if device.type != "cuda" or not find_spec("triton"):
         return "on a GPU it needs CUDA and the triton package"
-    from torch_sarsa.engine.gpu import launch_obstacle
+    from torch_sarsa.engine.triton.compile import launch_obstacle
 
     return launch_obstacle()
 
@@ -92,7 +92,7 @@ def _compile(state: State, method: str, device: torch.device, lanes: int) -> Ker
         raise Unsupported(obstacle)
     if device.type == "cpu":
         return CpuKernel(record(state, getattr(state, method)), lanes)
-    from torch_sarsa.engine.gpu import GpuKernel
+    from torch_sarsa.engine.triton.compile import GpuKernel
 
     return GpuKernel(record(state, getattr(state, method)))
 

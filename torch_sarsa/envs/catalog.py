@@ -6,20 +6,17 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from torch_sarsa.envs.grid_map import read_grid_map
-from torch_sarsa.envs.mdp import MDP
+from torch_sarsa.envs.files.readers import READERS, file_task
+from torch_sarsa.envs.model.mdp import MDP
 from torch_sarsa.envs.options import parse_options
-from torch_sarsa.envs.task import Task, model_task
-from torch_sarsa.envs.textbook import BUILT_INS
-from torch_sarsa.envs.transition_table import read_transition_table
+from torch_sarsa.envs.task import ModelTask, Task, from_gymnasium
+from torch_sarsa.envs.textbook.tasks import BUILT_INS
 from torch_sarsa.errors import InputError
 
 __all__ = ["BUILT_INS", "TRUSTED_IDS", "load_task"]
 
 # The Gymnasium ids that become exact models.
 TRUSTED_IDS = ("FrozenLake-v1", "FrozenLake8x8-v1", "CliffWalking-v1", "CliffWalkingSlippery-v1", "Taxi-v4")
-
-_READERS = {".txt": read_grid_map, ".csv": read_transition_table}
 
 
 def load_task(
@@ -41,30 +38,28 @@ def load_task(
         action_mask: obey a Gymnasium environment's `info["action_mask"]`.
     """
     task = _resolve(env, env_args or {}, live, action_mask)
-    if live and task.make_live is None:
-        raise InputError(f"live applies to Gymnasium environments, and {task.name} is not one.")
-    if action_mask and not task.masked:
+    if action_mask and not from_gymnasium(task):
         raise InputError(f"action_mask needs a Gymnasium id, environment or function; {task.name} is none.")
-    task = replace(task, defaults=dict(task.defaults), model=None if live else task.model)
-    return task if max_episode_steps in (None, task.limit) else _with_limit(task, max_episode_steps)
+    task = task.in_gymnasium() if live else task
+    return replace(task, defaults=dict(task.defaults), limit=max_episode_steps or task.limit)
 
 
 def _resolve(env: object, env_args: Mapping[str, object], live: bool, action_mask: bool) -> Task:
     if isinstance(env, Task | MDP):
         _refuse_arguments(env_args, f"a ready-made {type(env).__name__}")
-        return env if isinstance(env, Task) else model_task("mdp", env)
+        return env if isinstance(env, Task) else ModelTask.of("mdp", env)
     if isinstance(env, str) and env in BUILT_INS:
         return _built_in(env, **parse_options(env, BUILT_INS[env].options, env_args))
-    if isinstance(env, os.PathLike) or (isinstance(env, str) and Path(env).suffix.lower() in _READERS):
-        return _file_task(Path(env), env_args)
+    if isinstance(env, os.PathLike) or (isinstance(env, str) and Path(env).suffix.lower() in READERS):
+        return file_task(Path(env), env_args)
 
     import gymnasium
 
-    from torch_sarsa.envs import gymnasium_tasks
+    from torch_sarsa.envs.gym import tasks as gymnasium_tasks
 
     if isinstance(env, str):
         if env not in gymnasium.registry and ":" not in env and Path(env).suffix:
-            return _file_task(Path(env), env_args)
+            return file_task(Path(env), env_args)
         return gymnasium_tasks.task_from_id(env, env_args, live, action_mask, other_names=BUILT_INS)
     if isinstance(env, gymnasium.Env):
         _refuse_arguments(env_args, "an environment that is already made")
@@ -86,24 +81,5 @@ def _refuse_arguments(env_args: Mapping[str, object], what: str) -> None:
 def _built_in(name: str, **options: object) -> Task:
     entry = BUILT_INS[name]
     built = entry.build(**options)
-    task = model_task(name, built) if isinstance(built, MDP) else built
+    task = ModelTask.of(name, built) if isinstance(built, MDP) else built
     return replace(task, limit=entry.limit, defaults=entry.defaults)
-
-
-def _file_task(path: Path, env_args: Mapping[str, object]) -> Task:
-    if path.suffix.lower() not in _READERS:
-        raise InputError(f"Cannot read {path}: a grid map must end in .txt, and a transition table in .csv.")
-    return model_task(path.name, _READERS[path.suffix.lower()](path, env_args))
-
-
-def _with_limit(task: Task, limit: int) -> Task:
-    if task.make_live is None:
-        return replace(task, limit=limit)
-
-    from torch_sarsa.envs.live import LiveMaker
-
-    if not isinstance(task.make_live, LiveMaker):
-        raise InputError(
-            f"The live environments of {task.name} apply its own limit, which cannot be changed."
-        )
-    return replace(task, limit=limit, make_live=replace(task.make_live, limit=limit))

@@ -1,65 +1,176 @@
-"""What ENV resolves to: spaces, a time limit, default settings and a way to step it."""
+"""What ENV resolves to: its spaces, time limit and default settings, and one of three ways to step it.
 
+Torch is imported only once a task is stepped, so that listing the tasks is quick.
+"""
+
+from __future__ import annotations
+
+import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Protocol
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import TYPE_CHECKING, ClassVar
 
-from torch_sarsa.envs.mdp import MDP
+from torch_sarsa.envs.model.mdp import MDP, Grid
+from torch_sarsa.errors import InputError
 
-Observation = int | Sequence[float]
-Mask = Sequence[int] | None
+if TYPE_CHECKING:
+    import torch
+
+    from torch_sarsa.envs.stepping.environment import Environment
+    from torch_sarsa.envs.stepping.live import Live
 
 # The time limits of tasks that state none.
 DEFAULT_LIMIT = 10_000
 ENDLESS_LIMIT = 200
 
 
-class Live(Protocol):
-    """One environment that is stepped in Python. States and actions count from 0."""
+@dataclass(frozen=True)
+class Continuous:
+    """Observations that are numbers, each with its (low, high), which may be infinite."""
 
-    def reset(self, seed: int | None = None) -> tuple[Observation, Mask]: ...
-
-    def step(self, action: int) -> tuple[Observation, float, bool, bool, Mask]:
-        """Return the observation, reward, terminated, truncated and mask."""
-
-    def close(self) -> None: ...
+    ranges: tuple[tuple[float, float], ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class Task(ABC):
     """A problem, ready to learn.
 
     Attributes:
         name: what users call it.
         actions: labels.
-        states: labels where observations are discrete, else None.
-        ranges: (low, high) of each number where observations are continuous, else None. May be infinite.
+        observations: the label of each state, or the ranges of the numbers observed.
         limit: steps after which an episode is cut off.
         defaults: settings that suit it, by the names of `train`'s options.
-        model: the exact model, where there is one that can be trusted.
-        make_live: makes the real Gymnasium environment, which applies `limit`, where there is one.
-        masked: whether a live environment reports legal actions.
-        max_live: how many live environments can exist at once; 1 for an instance that the user made.
+        notes: how it was read from what the user gave, in sentences that every command shows.
+        max_copies: how many runs can step it at once; 1 for an environment that the user made.
+        live: whether it is stepped in Python, one run at a time.
     """
 
     name: str
     actions: Sequence[str]
+    observations: Sequence[str] | Continuous
     limit: int
-    states: Sequence[str] | None = None
-    ranges: tuple[tuple[float, float], ...] | None = None
+    _: KW_ONLY
     defaults: Mapping[str, object] = field(default_factory=dict)
-    model: MDP | None = None
-    make_live: Callable[[], Live] | None = None
-    masked: bool = False
-    max_live: int | None = None
+    notes: tuple[str, ...] = ()
+    max_copies: int = sys.maxsize
+    live: ClassVar[bool] = False
+
+    @abstractmethod
+    def environment(self, runs: int, dtype: torch.dtype) -> Environment:
+        """Return a copy for each run, to be stepped by the training loop."""
+
+    def in_gymnasium(self) -> LiveTask:
+        """Return the same problem, stepped by Gymnasium itself."""
+        raise InputError(f"live applies to Gymnasium environments, and {self.name} is not one.")
 
     @property
-    def live(self) -> bool:
-        """Whether training steps the real environment, for want of a model."""
-        return self.model is None and self.make_live is not None
+    def model(self) -> MDP | None:
+        """The exact model, if there is one that can be trusted."""
+        return None
+
+    @property
+    def grid(self) -> Grid | None:
+        return self.model.grid if self.model else None
+
+    @property
+    def states(self) -> Sequence[str] | None:
+        return None if isinstance(self.observations, Continuous) else self.observations
+
+    @property
+    def ranges(self) -> tuple[tuple[float, float], ...] | None:
+        return self.observations.ranges if isinstance(self.observations, Continuous) else None
 
 
-def model_task(name: str, model: MDP) -> Task:
-    """Return the task of learning `model`, with the time limit that suits it."""
-    limit = DEFAULT_LIMIT if model.terminated.any() else ENDLESS_LIMIT
-    return Task(name, model.actions, limit, states=model.states, model=model)
+@dataclass(frozen=True, eq=False)
+class ModelTask(Task):
+    """Stepped by drawing from its model."""
+
+    mdp: MDP
+
+    @classmethod
+    def of(cls, name: str, model: MDP, notes: Sequence[str] = ()) -> ModelTask:
+        """Return the task of learning `model`, with the time limit that suits it."""
+        limit = DEFAULT_LIMIT if model.terminated.any() else ENDLESS_LIMIT
+        return cls(name, model.actions, model.states, limit, model, notes=tuple(notes))
+
+    @property
+    def model(self) -> MDP:
+        return self.mdp
+
+    def environment(self, runs: int, dtype: torch.dtype) -> Environment:
+        from torch_sarsa.envs.stepping.model import ModelEnvironment
+
+        return ModelEnvironment(self.mdp, runs, self.limit, dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedTask(Task):
+    """Stepped by torch code, which `make` gives for a number of runs, a time limit and a dtype."""
+
+    make: Callable[[int, int, torch.dtype], Environment]
+
+    def environment(self, runs: int, dtype: torch.dtype) -> Environment:
+        return self.make(runs, self.limit, dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class LiveTask(Task):
+    """Stepped in Python.
+
+    Attributes:
+        make: gives one environment that applies a time limit.
+        masked: whether it reports legal actions.
+        longest: a time limit of its own that cannot be lifted.
+    """
+
+    make: Callable[[int], Live]
+    masked: bool = False
+    longest: int = sys.maxsize
+    live: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        if self.limit > self.longest:
+            raise InputError(
+                f"{self.name} has a TimeLimit of {self.longest} steps under another wrapper, so episodes "
+                f"cannot last {self.limit}. Pass max_episode_steps={self.limit} to gymnasium.make instead."
+            )
+
+    def make_live(self) -> Live:
+        return self.make(self.limit)
+
+    def environment(self, runs: int, dtype: torch.dtype) -> Environment:
+        from torch_sarsa.envs.stepping.live import LiveEnvironment
+
+        pairs = (len(self.states or ()), len(self.actions)) if self.masked else None
+        return LiveEnvironment(runs, self.limit, dtype, len(self.ranges or ()), pairs)
+
+    def in_gymnasium(self) -> LiveTask:
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class StandIn(Task):
+    """A Gymnasium environment, `original`, that is trained on a faster copy of ours."""
+
+    copy: Task
+    original: LiveTask
+
+    @classmethod
+    def of(cls, copy: Task, original: LiveTask) -> StandIn:
+        return cls(original.name, original.actions, original.observations, original.limit, copy, original)
+
+    @property
+    def model(self) -> MDP | None:
+        return self.copy.model
+
+    def environment(self, runs: int, dtype: torch.dtype) -> Environment:
+        return replace(self.copy, limit=self.limit).environment(runs, dtype)
+
+    def in_gymnasium(self) -> LiveTask:
+        return replace(self.original, limit=self.limit)
+
+
+def from_gymnasium(task: Task) -> bool:
+    return isinstance(task, LiveTask | StandIn)

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import coo_array, csgraph, csr_array
 
-from torch_sarsa.envs.mdp import MDP, Flags, Floats, Ints
+from torch_sarsa.envs.model.mdp import MDP, Flags, Floats, Ints
 from torch_sarsa.exact.graph import entries, reached, reaching
 
 

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
-from torch_sarsa.envs.mdp import MDP, Flags, Floats
+from torch_sarsa.envs.model.mdp import MDP, Flags, Floats
 from torch_sarsa.errors import InputError
 from torch_sarsa.exact.dynamics import Dynamics
 from torch_sarsa.exact.errors import TooLarge, Unbounded

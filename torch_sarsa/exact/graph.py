@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
-from torch_sarsa.envs.mdp import Flags, Ints
+from torch_sarsa.envs.model.mdp import Flags, Ints
 
 
 def entries(offsets: Ints, rows: Ints) -> tuple[Ints, Ints]:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from torch_sarsa.envs.mdp import Flags, Floats, Ints
+from torch_sarsa.envs.model.mdp import Flags, Floats, Ints
 from torch_sarsa.exact.dynamics import Dynamics
 from torch_sarsa.exact.errors import TooLarge
 from torch_sarsa.exact.graph import reaching

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csgraph, csr_array, diags_array, eye_array
 from scipy.sparse.linalg import LinearOperator, bicgstab, splu
 
-from torch_sarsa.envs.mdp import Flags, Floats, Ints
+from torch_sarsa.envs.model.mdp import Flags, Floats, Ints
 from torch_sarsa.exact.errors import TooLarge
 from torch_sarsa.exact.graph import reaching, traps
 

@@ -5,7 +5,7 @@ from functools import reduce
 import numpy as np
 from numpy.typing import ArrayLike
 
-from torch_sarsa.envs.mdp import MDP, Flags, Floats
+from torch_sarsa.envs.model.mdp import MDP, Flags, Floats
 from torch_sarsa.errors import InputError
 
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from torch_sarsa.envs.mdp import MDP, Flags, Floats, Ints
+from torch_sarsa.envs.model.mdp import MDP, Flags, Floats, Ints
 from torch_sarsa.errors import InputError
 from torch_sarsa.exact.chains import Budget, Followed
 from torch_sarsa.exact.dynamics import Dynamics

@@ -6,8 +6,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from torch_sarsa.envs.arrays import read_only
-from torch_sarsa.envs.mdp import MDP, Flags, Floats, Ints
+from torch_sarsa.envs.model.arrays import read_only
+from torch_sarsa.envs.model.mdp import MDP, Flags, Floats, Ints
 from torch_sarsa.errors import InputError
 from torch_sarsa.exact.dynamics import Dynamics
 from torch_sarsa.exact.errors import TooLarge, Unbounded

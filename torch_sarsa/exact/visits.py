@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from torch_sarsa.envs.mdp import Flags, Floats, Ints
+from torch_sarsa.envs.model.mdp import Flags, Floats, Ints
 from torch_sarsa.exact.chains import CALL, Budget, Chains
 
 # Steps between looks at whether a chain repeats itself. Loops of 1, 2, 3, 4, 6 and 12 steps then do.

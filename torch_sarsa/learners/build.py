@@ -50,7 +50,7 @@ def structure(settings: Settings) -> Hashable:
 
 
 @dataclass
-class Blueprint:
+class LearnerFactory:
     """Makes learners for settings of one `structure`.
 
     Attributes:

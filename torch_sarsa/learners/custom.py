@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from torch_sarsa.engine import MixesRuns, State, Unsupported
-from torch_sarsa.engine.cpu import lower
-from torch_sarsa.engine.record import record
+from torch_sarsa.engine.llvm.compile import lower
+from torch_sarsa.engine.trace.record import record
 from torch_sarsa.errors import InputError
 from torch_sarsa.rules.targets import Next, Target
 from torch_sarsa.settings.code import extra_parameters

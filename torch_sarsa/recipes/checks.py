@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from torch_sarsa.experiments.statistics import Stat, share, stat
+from torch_sarsa.scoring.statistics import Stat, share, stat
 
 BOOK = "book"
 TRIAL = "trial"

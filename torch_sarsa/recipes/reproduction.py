@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from torch_sarsa.experiments.statistics import Stat, as_json
 from torch_sarsa.recipes.checks import Check
 from torch_sarsa.reports.policy_view import PolicyView
+from torch_sarsa.scoring.statistics import Stat, as_json
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

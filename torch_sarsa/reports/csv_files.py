@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from torch_sarsa.experiments.files import write_export, write_whole
-from torch_sarsa.experiments.record import Record
+from torch_sarsa.analysis.record import Record
 from torch_sarsa.reports.policy_view import PolicyView
+from torch_sarsa.storage.files import write_export, write_whole
 
 PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d*[1-9])?")
 # What a spreadsheet would run as a formula, or turn into a number or a date.
@@ -26,7 +26,7 @@ def as_text(label: str) -> str:
 
 def write_curves(path: Path, records: list[Record]) -> None:
     """Write a row for each setting and point. A missing point is an empty cell."""
-    study = records[0].judge.study
+    study = records[0].study
     tags = list(dict.fromkeys(tag for record in records for tag in record.curves))
     varied = {"algo": [row["algo"] for row in study.described], **study.varied}
 

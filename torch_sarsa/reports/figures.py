@@ -14,11 +14,11 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from torch_sarsa.experiments.comparison import contenders, ranking
-from torch_sarsa.experiments.record import Record
-from torch_sarsa.experiments.study import short
+from torch_sarsa.analysis.ranking import contenders, ranking
+from torch_sarsa.analysis.record import Record
 from torch_sarsa.reports.policy_view import PolicyView
 from torch_sarsa.reports.text import plain
+from torch_sarsa.study.study import short
 
 MOST_CURVES, MOST_PANELS, MOST_ARROWS = 8, 6, 1600
 LETTER_PIXELS = 8
@@ -171,7 +171,7 @@ def for_figure(records: list[Record], by: str) -> list[Record]:
 
 def overview(records: Sequence[Record], best_return: float | None, run: int | str = "median") -> Figure:
     """Return the learning curves of the first few records, above their policies where the task is a grid."""
-    study = records[0].judge.study
+    study = records[0].study
     on_grid = study.task.model is not None and study.task.model.grid is not None
     views = [PolicyView.of(record, run) for record in records[:MOST_PANELS]] if on_grid else []
     panels = [(view, colour) for view, colour in zip(views, COLOURS, strict=False) if view]
@@ -203,7 +203,7 @@ def overview(records: Sequence[Record], best_return: float | None, run: int | st
 
 def sensitivity(records: Sequence[Record], results: Sequence[dict[str, Any]], option: str, by: str) -> Figure:
     """Return a score against one swept number: a line for each algorithm, at the best of its other settings."""
-    study = records[0].judge.study
+    study = records[0].study
     lines: dict[str, dict[float, dict[str, Any]]] = {}
     for x, result in zip(study.varied[option], results, strict=True):
         if isinstance(x, int | float) and result[by]:

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from torch_sarsa.experiments.files import write_whole
-from torch_sarsa.experiments.folder import file_name
-from torch_sarsa.experiments.record import Record
+from torch_sarsa.analysis.record import Record
 from torch_sarsa.reports.csv_files import write_curves
 from torch_sarsa.reports.figures import for_figure, overview, png, sensitivity
 from torch_sarsa.reports.tensorboard_log import MOST_PICTURES, TensorBoardLog
 from torch_sarsa.reports.terminal import ranked
+from torch_sarsa.storage.files import write_whole
+from torch_sarsa.storage.folder import file_name
 
 SUMMARY, CURVES, OVERVIEW = "summary.json", "curves.csv", "overview.png"
 
@@ -19,7 +19,7 @@ SUMMARY, CURVES, OVERVIEW = "summary.json", "curves.csv", "overview.png"
 def write_reports(
     out: Path, records: list[Record], summary: Mapping[str, Any], by: str, log: TensorBoardLog
 ) -> None:
-    order, study = ranked(summary), records[0].judge.study
+    order, study = ranked(summary), records[0].study
     write_curves(out / CURVES, records)
     for place, index in enumerate(order):
         log.finish(records[index], summary["results"][index], picture=place < MOST_PICTURES)

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from torch_sarsa.envs.mdp import MDP, Flags, Floats, Grid
-from torch_sarsa.experiments.record import Record
+from torch_sarsa.analysis.record import Record
+from torch_sarsa.envs.model.mdp import MDP, Flags, Floats, Grid
 from torch_sarsa.rules.policies import best_actions
 
 ARROWS = {
@@ -46,7 +46,7 @@ class PolicyView:
     @classmethod
     def of(cls, record: Record, which: int | str) -> "PolicyView | None":
         """Return the greedy policy of one run, if its states can be listed and its values are sound."""
-        task, run = record.judge.study.task, record.choose_run(which)
+        task, run = record.study.task, record.choose_run(which)
         q = None if task.states is None else record.table(run)
         if task.states is None or q is None or record.learning_scores["diverged"][run]:
             return None

@@ -7,9 +7,9 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from torch_sarsa.experiments.study import Study, short
 from torch_sarsa.reports.text import command, console, count, plain
 from torch_sarsa.settings.combine import UNIVERSAL
+from torch_sarsa.study.study import Study, short
 
 ALWAYS_SHOWN = ("algo", "policy", "q_init", "seed", "device", "trace", "temperature", "ucb_c", "tilings")
 
@@ -30,6 +30,8 @@ def announce(screen: Console, study: Study, engines: set[str], out: Path | None)
     screen.print(
         plain(f"{task.name}: {size}, {count(len(task.actions), 'action')}{stepped}; {engine} engine", "bold")
     )
+    for note in task.notes:
+        screen.print(plain(note))
     screen.print(plain("  ".join(parts)))
     if out is not None and console(stderr=True).is_terminal:
         screen.print(plain(f"Watch: {command('tensorboard', '--logdir', out)}", "dim"), soft_wrap=True)

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from torch_sarsa.experiments.diagnosis import diagnose
-from torch_sarsa.experiments.manifest import Manifest
-from torch_sarsa.experiments.record import Record
-from torch_sarsa.experiments.statistics import as_json, share, stat
+from torch_sarsa.analysis.diagnosis import diagnose
+from torch_sarsa.analysis.record import Record
+from torch_sarsa.scoring.statistics import as_json, share, stat
+from torch_sarsa.storage.manifest import Manifest
 
 MEANS = (
     "mean_return",

@@ -13,13 +13,13 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard import summary as summaries
 
-from torch_sarsa.envs.mdp import Floats
-from torch_sarsa.experiments.curves import curves
-from torch_sarsa.experiments.folder import file_name
-from torch_sarsa.experiments.monitor import Log
-from torch_sarsa.experiments.record import Record
-from torch_sarsa.experiments.study import Study
+from torch_sarsa.analysis.record import Record
+from torch_sarsa.envs.model.mdp import Floats
+from torch_sarsa.jobs.monitor import Log
 from torch_sarsa.reports.policy_view import PolicyView
+from torch_sarsa.scoring.curves import curves
+from torch_sarsa.storage.folder import file_name
+from torch_sarsa.study.study import Study
 
 FOLDER = "tensorboard"
 MOST_PICTURES = 12

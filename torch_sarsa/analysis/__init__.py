@@ -1,0 +1,1 @@
+"""The finished runs of a setting, and what can be said of them."""

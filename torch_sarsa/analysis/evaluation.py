@@ -1,0 +1,41 @@
+"""Plays the policies of a finished setting, as `eval` does."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from torch_sarsa.analysis.record import Record
+from torch_sarsa.scoring.batch_results import joined, named
+from torch_sarsa.scoring.play import PLAYED, frozen, play, trajectory
+from torch_sarsa.settings.options import Settings, checked
+from torch_sarsa.study.study import Study
+
+
+def evaluate(record: Record, episodes: int, explore: bool, live: bool, seed: int) -> dict[str, Tensor]:
+    """Return each run's mean `return`, `length` and `falls`, [N] each; NaN for a run that diverged."""
+    study, settings = _stage(record, explore, live)
+    episodes, seed = checked("episodes", episodes), checked("seed", seed)
+    parts = []
+    for piece in record.pieces:
+        parameters = {
+            name: x.nan_to_num(0, 0, 0) for name, x in named(piece.tensors, "values.", piece.runs).items()
+        }
+        parts.append(play(study, settings, parameters, piece.first_run, seed, [episodes]))
+    sound = record.learning_scores["diverged"] == 0
+    played = joined(parts)
+    return {k: torch.where(sound, played[k], torch.nan) for k in PLAYED if k != "falls" or study.falls}
+
+
+def first_episode(record: Record, run: int, explore: bool, live: bool, seed: int, most: int) -> list[int]:
+    """Return the states of the first episode that `evaluate` plays for one run, up to `most` of them."""
+    study, settings = _stage(record, explore, live)
+    return trajectory(study, settings, record.of_run(run, "values."), run, checked("seed", seed), most)
+
+
+def _stage(record: Record, explore: bool, live: bool) -> tuple[Study, Settings]:
+    record.need_tables()
+    study = record.study
+    if live:
+        study = replace(study, task=study.task.in_gymnasium(), grid_width=study.space.grid_width)
+    return study, frozen(record.settings, explore, float(record.learning_scores["episodes"].median()))

@@ -1,0 +1,1 @@
+"""Compiles a scalar program for the CPU."""

@@ -1,0 +1,159 @@
+"""Lowers a scalar program to one LLVM function that works through tiles of runs.
+
+The function takes a block of 64-bit words: the number of runs, the next run that no thread has claimed, how many
+runs a claim takes, and then an address for each slot.
+"""
+
+from abc import ABC, abstractmethod
+from collections import ChainMap
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from torch_sarsa.engine.llvm.values import ELEMENTS, Builder, Value, constant, like, type_of
+from torch_sarsa.engine.program import Branch, Node, Program, Read, Slot, Statement, Write, in_order
+
+HEADER_WORDS = 3
+
+
+def stored(slot: Slot) -> str:
+    """Return the element type in memory, where a boolean takes a byte."""
+    element = ELEMENTS[slot.dtype]
+    return "i8" if element == "i1" else element
+
+
+class Lowering(ABC):
+    """What all lane counts share: the loop over tiles, variables, control flow and bounds."""
+
+    def __init__(self, program: Program, lanes: int) -> None:
+        self.program, self.lanes = program, lanes
+        self.build = Builder()
+        self.values: ChainMap[Any, Value] = ChainMap()
+        self.registers: dict[int, list[Value]] = {}
+        self.bases: dict[int, Value] = {}
+
+    def text(self) -> str:
+        build, block = self.build, Value("%block", "ptr")
+        runs, grain = (build.load(build.address(block, "i64", word), "i64") for word in (0, 2))
+        tile = build.allocate("i64")
+        build.label("claim", fall_in=True)
+        claimed = build.emit(f"atomicrmw add {build.address(block, 'i64', 1)}, {grain} monotonic", "i64")
+        build.fork(build.apply("lt", claimed, runs), "done")
+        stop = build.intrinsic("smin", build.apply("add", claimed, grain), runs)
+        build.store(claimed, tile)
+        build.label("tile", fall_in=True)
+        first = build.load(tile, "i64")
+        build.fork(build.apply("lt", first, stop), "claim")
+        self.locate(first, lambda slot: build.load(build.address(block, "i64", HEADER_WORDS + slot), "ptr"))
+        self.tile_body(self.enter(build.apply("sub", stop, first)))
+        build.store(build.apply("add", first, self.lanes), tile)
+        build.jump("tile")
+        build.label("done")
+        build.lines.append("ret void")
+        return build.function('define void @kernel(ptr %block) nounwind "prefer-vector-width"="512"')
+
+    def locate(self, run: Value, origin: Callable[[int], Value]) -> None:
+        """Note where each slot's part for a run begins, given where it does for run 0."""
+        for index in sorted({access.slot for access in self.program.accesses()}):
+            slot = self.program.slots[index]
+            offset = self.build.apply("mul", run, 0 if slot.shared else slot.size)
+            self.bases[index] = self.build.address(origin(index), stored(slot), offset)
+
+    def tile_body(self, mask: Value) -> None:
+        """Bring the variables into registers, run the program, and put back those that it changes."""
+        build, variables = self.build, self.program.variables()
+        for index in variables:
+            slot = self.program.slots[index]
+            element = ELEMENTS[slot.dtype]
+            self.registers[index] = [build.allocate(type_of(element, self.lanes)) for _ in range(slot.size)]
+            for cell, register in enumerate(self.registers[index]):
+                build.store(build.cast(self.fetch(index, cell, mask), element), register)
+        self.statements(self.program.body, mask)
+        for index in filter(variables.get, variables):
+            slot = self.program.slots[index]
+            for cell, register in enumerate(self.registers[index]):
+                value = build.load(register, ELEMENTS[slot.dtype], self.lanes)
+                self.put_back(index, cell, build.cast(value, stored(slot)), mask)
+
+    def statements(self, statements: list[Statement], mask: Value) -> None:
+        build = self.build
+        for statement in statements:
+            if isinstance(statement, Branch):
+                self._branch(statement, mask)
+            elif statement.row is None:
+                self._variable(statement, mask)
+            elif isinstance(statement, Read):
+                loaded = self.load(statement, self._offset(statement))
+                for cell, value in zip(statement.cells, loaded, strict=True):
+                    self.values[cell] = build.cast(value, ELEMENTS[cell.dtype])
+            else:
+                element = stored(self.program.slots[statement.slot])
+                values = [build.cast(self.value(cell), element) for cell in statement.cells]
+                self.store(statement.slot, self._offset(statement), values, mask)
+
+    def _variable(self, access: Read | Write, mask: Value) -> None:
+        for cell, register in zip(access.cells, self.registers[access.slot], strict=True):
+            old = self.build.load(register, ELEMENTS[cell.dtype], self.lanes)
+            if isinstance(access, Read):
+                self.values[cell] = old
+            else:
+                self.build.store(self.build.select(mask, self.value(cell), old), register)
+
+    def _branch(self, branch: Branch, outer: Value) -> None:
+        build = self.build
+        head, after, running = build.fresh(), build.fresh(), build.allocate(outer.type)
+        build.store(outer, running)
+        build.label(head, fall_in=True)
+        self.values = self.values.new_child()
+        mask = build.load(running, "i1", self.lanes)
+        self.statements(branch.head, mask)
+        mask = build.apply("and", mask, self.value(branch.condition))
+        build.fork(build.apply("ne", build.as_bits(mask), 0), after)
+        mask = mask if self.lanes > 1 else like(mask, 1)
+        build.store(mask, running)
+        self.body(branch, mask)
+        build.jump(head if branch.loops else after)
+        self.values = self.values.parents
+        build.label(after)
+
+    def body(self, branch: Branch, mask: Value) -> None:
+        self.statements(branch.body, mask)
+
+    def _offset(self, access: Read | Write) -> Value:
+        """Return where the row starts within a run's part. This is the bounds check of every memory access."""
+        assert access.row is not None
+        row, width = self.value(access.row), len(access.cells)
+        last = self.program.slots[access.slot].size // width - 1
+        return self.build.apply("mul", self.build.intrinsic("umin", row, like(row, last)), width)
+
+    def value(self, node: Node) -> Value:
+        for needed in in_order(node, self.values, self.needs):
+            self.values[needed] = self.compute(needed)
+        return self.values[node]
+
+    def needs(self, node: Node) -> Sequence[Node]:
+        return node.args
+
+    def compute(self, node: Node) -> Value:
+        if node.op == "const":
+            return constant(node.value, ELEMENTS[node.dtype], self.lanes)
+        return self.build.operation(node.op, ELEMENTS[node.dtype], [self.values[arg] for arg in node.args])
+
+    @abstractmethod
+    def enter(self, remaining: Value) -> Value:
+        """Start a tile, with `remaining` runs left to do, and return which lanes hold one."""
+
+    @abstractmethod
+    def fetch(self, slot: int, cell: int, mask: Value) -> Value:
+        """Load one entry of a variable."""
+
+    @abstractmethod
+    def put_back(self, slot: int, cell: int, value: Value, mask: Value) -> None:
+        """Store one entry of a variable."""
+
+    @abstractmethod
+    def load(self, read: Read, offset: Value) -> list[Value]:
+        """Load a row of a memory."""
+
+    @abstractmethod
+    def store(self, slot: int, offset: Value, values: list[Value], mask: Value) -> None:
+        """Store a row of a memory."""

@@ -1,0 +1,1 @@
+"""Records batched torch code as the scalar program of one run."""

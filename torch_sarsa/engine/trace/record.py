@@ -1,0 +1,141 @@
+"""Records a step once, as the scalar program of one run."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torch_sarsa.engine.program import Branch, Node, Program, Read, Slot, Statement, Write
+from torch_sarsa.engine.state import Memory, State, interpreting
+from torch_sarsa.engine.trace.cells import Tracker
+from torch_sarsa.engine.trace.operations import Escapes, Operations
+
+
+def arguments(state: State) -> list[Tensor]:
+    """Return the tensors that a kernel is given, in the order of its slots."""
+    held = [value for *_, value in state.walk() if isinstance(value, Tensor | Memory)]
+    return [value.tensor if isinstance(value, Memory) else value for value in held]
+
+
+def record(state: State, step: Callable[[], object], runs: int = 2) -> Program:
+    """Return what `step` does to `state`, which is left as it was.
+
+    Args:
+        runs: how many the step is shown, at least 2. Only a step that counts them records differently.
+
+    Raises:
+        Unsupported: the step does something that no kernel can.
+    """
+    recorder = Recorder(state, runs)
+    with (
+        _without_variables(state),
+        torch.no_grad(),
+        interpreting(recorder),
+        Escapes(recorder.tracker) as escapes,
+        Operations(recorder.tracker),
+    ):
+        body = recorder.block(step)
+    if escapes.refusal:
+        # The step caught it, and so took a path that it would not take eagerly.
+        raise escapes.refusal
+    return Program(recorder.slots, body)
+
+
+class Recorder:
+    """The interpreter that writes statements down."""
+
+    def __init__(self, state: State, runs: int) -> None:
+        self.tracker = Tracker(runs)
+        self.slots: list[Slot] = []
+        self._variables: dict[tuple[int, str], tuple[int, torch.Size]] = {}
+        self._memories: dict[int, int] = {}
+        self._statements: list[Statement] = []
+        # Within straight code: what is known without reading again, and what is yet to be written.
+        self._known: dict[tuple[int, Node | None, int], list[Node]] = {}
+        self._unwritten: dict[int, list[Node]] = {}
+        for _, owner, name, value in state.walk():
+            if isinstance(value, Memory):
+                self._memories[id(value)] = len(self.slots)
+                self.slots.append(Slot(value.tensor.dtype, value.shape.numel(), False, value.shared))
+            elif isinstance(value, Tensor):
+                self._variables[id(owner), name] = len(self.slots), value.shape[1:]
+                self.slots.append(Slot(value.dtype, value.shape[1:].numel(), True))
+
+    def block(self, body: Callable[[], object]) -> list[Statement]:
+        outer, self._statements = self._statements, []
+        body()
+        self._flush()
+        inner, self._statements = self._statements, outer
+        return inner
+
+    def read(self, owner: State, name: str) -> Tensor:
+        if (id(owner), name) not in self._variables:
+            raise AttributeError(f"{type(owner).__name__} has no attribute {name!r}")
+        slot, shape = self._variables[id(owner), name]
+        return self.tracker.probe(self._unwritten.get(slot) or self._read(slot, None, shape.numel()), shape)
+
+    def assign(self, owner: State, name: str, value: Tensor) -> None:
+        slot, shape = self._variables[id(owner), name]
+        assert value.shape == (self.tracker.runs, *shape), name
+        self._unwritten[slot] = self.tracker.of_one_run(value.to(self.slots[slot].dtype))
+
+    def load(self, memory: Memory, row: Tensor, shape: torch.Size) -> Tensor:
+        slot = self._memories[id(memory)]
+        cells = [
+            cell for node in self.tracker.of_one_run(row) for cell in self._read(slot, node, shape.numel())
+        ]
+        return self.tracker.probe(cells, row.shape[1:] + shape)
+
+    def store(self, memory: Memory, row: Tensor, shape: torch.Size, value: Tensor) -> None:
+        assert value.shape == row.shape + shape
+        slot, cells, width = self._memories[id(memory)], self.tracker.of_one_run(value), shape.numel()
+        for i, node in enumerate(self.tracker.of_one_run(row)):
+            self._statements.append(Write(slot, node, cells[i * width : (i + 1) * width]))
+        self._known = {key: cells for key, cells in self._known.items() if key[0] != slot}
+
+    def branch(self, condition: Callable[[], Tensor], body: Callable[[], object], kind: str) -> None:
+        self._flush()
+        holds: list[Node] = []
+        head = self.block(lambda: holds.extend(self.tracker.of_one_run(condition())))
+        self._statements.append(Branch(head, holds[0], self.block(body), kind))
+
+    def reduce(self, name: str, row: Tensor, *extra: Tensor) -> Tensor:
+        dtype = torch.int32 if name == "passing" else row.dtype
+        cells = self.tracker.cells(row)
+        for position in extra:
+            kind = row.dtype if position.is_floating_point() else torch.int32
+            first = self.tracker.cells(position, kind)[..., None]
+            shape = np.broadcast_shapes(first.shape[:-1], cells.shape[:-1])
+            parts = [np.broadcast_to(part, (*shape, part.shape[-1])) for part in (first, cells)]
+            cells = np.concatenate(parts, -1)
+        result = self.tracker.over_rows(name, dtype, cells)
+        return self.tracker.set(torch.ones(result.shape, dtype=dtype), result)
+
+    def _read(self, slot: int, row: Node | None, width: int) -> list[Node]:
+        if (slot, row, width) not in self._known:
+            read = Read(slot, row)
+            read.cells += [Node("read", self.slots[slot].dtype, value=(read, i)) for i in range(width)]
+            self._statements.append(read)
+            self._known[slot, row, width] = read.cells
+        return self._known[slot, row, width]
+
+    def _flush(self) -> None:
+        self._statements += [Write(slot, None, cells) for slot, cells in self._unwritten.items()]
+        self._known, self._unwritten = {}, {}
+
+
+@contextmanager
+def _without_variables(state: State) -> Iterator[None]:
+    owners = {id(owner): (vars(owner), dict(vars(owner))) for _, owner, _, _ in state.walk()}
+    for attributes, before in owners.values():
+        for name, value in before.items():
+            if isinstance(value, Tensor):
+                del attributes[name]
+    try:
+        yield
+    finally:
+        for attributes, before in owners.values():
+            attributes.clear()
+            attributes.update(before)

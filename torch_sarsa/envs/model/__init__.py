@@ -1,0 +1,1 @@
+"""Finite models: how they are held, built and checked."""

@@ -1,0 +1,1 @@
+"""N copies of a task, stepped together inside the training loop."""

@@ -1,0 +1,82 @@
+"""Draws one outcome from a group of them, for each run."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torch_sarsa.engine import Memory, State, pick, repeat
+from torch_sarsa.envs.model.mdp import Floats, Ints
+from torch_sarsa.rules.random import Stream
+
+MAX_PADDED = 4
+NEVER = 2**31 - 1
+
+
+class OutcomeTable(NamedTuple):
+    """Groups of outcomes, laid out for drawing. Probabilities are rounded to multiples of 2⁻³¹.
+
+    An outcome is two 64-bit words, so that one load brings it all: its `payload`, and its `code` with a threshold
+    above it. A draw over the threshold goes to a later outcome. Short groups are padded to one width and
+    compared all at once; longer ones are searched by halves.
+
+    Attributes:
+        outcomes: [groups, width, 2], or [outcomes, 1, 2].
+        bounds: [groups, 2], the first and last outcome of each group, where they are not padded.
+        order: which of the outcomes given each place holds.
+    """
+
+    outcomes: Tensor
+    bounds: Tensor | None
+    order: Ints
+
+    @classmethod
+    def of(cls, offsets: Ints, probability: Floats, code: Ints, payload: Ints) -> "OutcomeTable":
+        counts, final = np.diff(offsets), len(probability) - 1
+        first, last = offsets[:-1].clip(max=final), (offsets[1:] - 1).clip(0)
+        # Whole numbers keep the sums within a group exact, however many groups come before it.
+        running = np.concatenate([[0], np.cumsum(np.rint(probability * 2.0**40).astype(np.int64))])
+        within = running[1:] - np.repeat(running[offsets[:-1]], counts)
+        thresholds = (((within + 256) >> 9) - 1).clip(max=NEVER)
+        thresholds[last] = NEVER
+        words = np.stack([payload, thresholds << 32 | code], -1)
+        if (width := int(counts.max())) > MAX_PADDED:
+            bounds = torch.from_numpy(np.stack([first, last], -1).astype(np.int32))
+            return cls(torch.from_numpy(words[:, None]), bounds, np.arange(final + 1))
+        order = np.minimum(first[:, None] + np.arange(width), last[:, None])
+        return cls(torch.from_numpy(words[order]), None, order.ravel())
+
+
+class Drawn(NamedTuple):
+    """[N] each: the outcome's int32 code, its int64 payload, and its place in the table."""
+
+    code: Tensor
+    payload: Tensor
+    place: Tensor
+
+
+class OutcomeSampler(State):
+    def __init__(self, table: OutcomeTable, runs: int) -> None:
+        self.outcomes = Memory(table.outcomes, shared=True)
+        self.bounds = None if table.bounds is None else Memory(table.bounds, shared=True)
+        self.low, self.high = torch.zeros(2, runs, dtype=torch.int32).unbind()
+
+    def draw(self, group: Tensor, stream: Stream) -> Drawn:
+        row = group if self.bounds is None else self._search(self.bounds[group], stream.top_bits(31))
+        payloads, words = self.outcomes[row].unbind(-1)
+        if (width := words.shape[-1]) == 1:
+            return Drawn(words[:, 0].int(), payloads[:, 0], row)
+        k = (stream.top_bits(31)[:, None] > (words[:, :-1] >> 32)).sum(-1, dtype=torch.int32)
+        return Drawn(pick(words, k).int(), pick(payloads, k), row * width + k)
+
+    def _search(self, bounds: Tensor, level: Tensor) -> Tensor:
+        def halve() -> None:
+            middle = (self.low + self.high) >> 1
+            later = level > self.outcomes[middle, 0, 1] >> 32
+            self.low = torch.where(later, middle + 1, self.low)
+            self.high = torch.where(later, self.high, middle)
+
+        self.low, self.high = bounds.unbind(-1)
+        repeat(lambda: self.low < self.high, halve)
+        return self.low

@@ -1,1 +1,0 @@
-"""Batching, statistics, storage and distribution of many runs."""

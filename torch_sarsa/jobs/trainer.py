@@ -1,0 +1,240 @@
+"""Trains the batches of a job one after another, saving and stopping between chunks."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from typing import NamedTuple
+
+import torch
+
+from torch_sarsa.analysis.record import Record, collect
+from torch_sarsa.errors import Interrupted
+from torch_sarsa.jobs.monitor import Log, Monitor
+from torch_sarsa.jobs.ranks import Ranks
+from torch_sarsa.jobs.shards import Shards
+from torch_sarsa.jobs.signals import Signals
+from torch_sarsa.learners.build import LearnerFactory
+from torch_sarsa.scoring.batch_results import (
+    Tensors,
+    add_totals,
+    batch_results,
+    greedy_scores,
+    named,
+    prefixed,
+)
+from torch_sarsa.scoring.greedy import GreedyScorer
+from torch_sarsa.storage.folder import Folder
+from torch_sarsa.storage.manifest import Manifest
+from torch_sarsa.study.plan import rows
+from torch_sarsa.training.session import Session
+from torch_sarsa.values.choose import table_of
+
+LOG_SECONDS = 1.0
+# Waiting this many times as long as a chore took keeps it under 4% of the time.
+CHORE_SPACING = 25
+
+Progress = Callable[[float, int], None]
+
+
+class Saving(NamedTuple):
+    """Where and how often a job is saved. Every rank has this, but only the leader touches the folder."""
+
+    folder: Folder
+    seconds: float
+    signals: Signals
+    log: Log
+
+
+class _Status(NamedTuple):
+    closed: dict[int, int]
+    updates: int
+    spent: int
+    signal: int
+    save_due: bool
+    log_due: bool
+
+
+class _Chore:
+    """Something done by the clock, and less often where it is slow."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds, self._next = seconds, time.perf_counter() + seconds
+
+    @property
+    def due(self) -> bool:
+        return time.perf_counter() >= self._next
+
+    @contextmanager
+    def doing(self) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        ended = time.perf_counter()
+        self._next = ended + max(self.seconds, CHORE_SPACING * (ended - began))
+
+
+class Trainer:
+    """Every rank runs this in step with the others, each on its own shard of a batch's runs.
+
+    Args:
+        progress: is told the share of the job that is done, and the updates so far.
+    """
+
+    def __init__(
+        self,
+        manifest: Manifest,
+        factories: list[LearnerFactory],
+        ranks: Ranks,
+        saving: Saving | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        self.manifest, self.study, self.factories = manifest, manifest.study, factories
+        self.ranks, self.saving, self._progress = ranks, saving, progress
+        self.signals = saving.signals if saving else Signals()
+        self.scorer, self.records = GreedyScorer(self.study), dict[int, Record]()
+        log = saving.log if saving else Log()
+        self.monitor = Monitor(self.scorer, self.records, log, scoring=bool(saving) and manifest.score)
+        self._updates = self._spent = 0
+        self._budget = sum(settings.runs * settings.budget for settings in self.study.settings)
+
+    def run(self) -> list[Record]:
+        """Return the record of each setting to the leader, and none to the other ranks."""
+        for number, entry in enumerate(self.manifest.entries):
+            for checkpoint in entry.checkpoints:
+                self.monitor.log.checkpoint(*checkpoint)
+            tensors = {} if entry.finished else _Batch(self, number).train()
+            if self.ranks.leads:
+                self._accept(number, tensors)
+        return [self.records[index] for index in sorted(self.records)]
+
+    def report(self, spent: int = 0, updates: int = 0) -> None:
+        """Show the progress of the finished batches, and this much of the present one."""
+        if self._progress:
+            self._progress((self._spent + spent) / self._budget, self._updates + updates)
+
+    def interruptible(self) -> AbstractContextManager[None]:
+        """Let a signal cut slow work short, unless there are other ranks to keep in step with."""
+        return self.signals.at_once() if self.ranks.size == 1 else nullcontext()
+
+    def _accept(self, number: int, tensors: Tensors) -> None:
+        entry = self.manifest.entries[number]
+        if self.saving:
+            tensors = self.saving.folder.load_batch(self.manifest, number, check=False)
+        collect(self.manifest, self.scorer, self.records, number, tensors)
+        self._updates += int(tensors["score.steps"].numpy().sum())
+        self._spent += sum(piece.size * self.study.settings[piece.setting].budget for piece in entry.pieces)
+        self.report()
+        if self.saving:
+            with self.interruptible():
+                self.monitor.log_rest(entry)
+
+
+class _Batch:
+    """This rank's shard of one batch, from its last checkpoint to its end."""
+
+    def __init__(self, trainer: Trainer, number: int) -> None:
+        self.trainer, self.number, self.entry = trainer, number, trainer.manifest.entries[number]
+        self.ranks, self.saving, self.monitor = trainer.ranks, trainer.saving, trainer.monitor
+        self.shards = Shards(self.ranks, self.entry.pieces)
+        saved = self.shards.split(self._saved_state) if self.entry.file else None
+        factory = trainer.factories[self.entry.pieces[0].setting]
+        self.session = Session(trainer.study, factory, self.shards.own, saved)
+        self._mark = time.perf_counter()
+        self._saves, self._logs = _Chore(self.saving.seconds if self.saving else 0), _Chore(LOG_SECONDS)
+
+    def train(self) -> Tensors:
+        """Return the finished batch to the leader, saved if the job is."""
+        with closing(self.session) as session:
+            for stop in self.monitor.stops(self.entry, session, self.shards):
+                self._advance_to(stop)
+                with self._saved_if_stopped():
+                    self.monitor.score_sample(self.entry, session, self.shards, stop)
+            self._advance_to(len(session.edges))
+            self._clock()
+            tensors = self.shards.join(self._outcome())
+        if self.ranks.leads:
+            add_totals(tensors, self.entry.pieces)
+            self.entry.finished = True
+            if self.saving:
+                self.saving.folder.save_batch(self.trainer.manifest, self.number, tensors)
+        return tensors
+
+    def _advance_to(self, goal: int) -> None:
+        while self._between_chunks() < goal:
+            self.session.advance(goal)
+
+    def _between_chunks(self) -> int:
+        """Report, log and save as is due. Return the bins that every run of the batch has closed."""
+        session, bins = self.session, self.session.closed()
+        closed = {piece.setting: int(bins[runs].min()) for piece, runs in rows(session.batch)}
+        own = _Status(
+            closed, *session.progress(), self.trainer.signals.received, self._saves.due, self._logs.due
+        )
+        statuses = self.ranks.share(own)
+        signal, statuses = max(status.signal for status in statuses), statuses[: self.shards.count]
+        for status in statuses:
+            closed |= {setting: min(n, closed.get(setting, n)) for setting, n in status.closed.items()}
+        self.trainer.report(sum(each.spent for each in statuses), sum(each.updates for each in statuses))
+        if signal or statuses[0].save_due:
+            self._save()
+        if signal:
+            raise self.ranks.from_all(Interrupted("Stopped.", signal))
+        if self.saving and statuses[0].log_due:
+            with self._logs.doing(), self._saved_if_stopped():
+                self.monitor.log_closed(self.entry, session, self.shards, closed)
+        return min(closed.values())
+
+    @contextmanager
+    def _saved_if_stopped(self) -> Iterator[None]:
+        try:
+            with self.trainer.interruptible():
+                yield
+        except Interrupted:
+            self._save()
+            raise
+
+    def _save(self) -> None:
+        if self.saving:
+            with self._saves.doing():
+                tensors = self.shards.join(prefixed("state.", self.session.state()))
+                if self.ranks.leads:
+                    self._clock()
+                    self.saving.folder.save_batch(self.trainer.manifest, self.number, tensors)
+
+    def _saved_state(self) -> Tensors:
+        assert self.saving is not None
+        state = named(
+            self.saving.folder.load_batch(self.trainer.manifest, self.number, check=False), "state."
+        )
+        if self.entry.new_alpha:
+            return {path: tensor for path, tensor in state.items() if not path.startswith("learner.alpha.")}
+        return state
+
+    def _outcome(self) -> Tensors:
+        """Return what is kept of this rank's runs, scored now if that cannot wait until it is asked for."""
+        manifest, tensors = self.trainer.manifest, batch_results(self.session)
+        if manifest.score and (self.saving or not manifest.keep_tables):
+            with self._saved_if_stopped():
+                tensors |= self._greedy_scores(tensors)
+        if not manifest.keep_tables:
+            return {key: x for key, x in tensors.items() if not key.startswith(("values.", "tried"))}
+        if self.saving:
+            tensors |= prefixed("state.", self.session.state())
+            like, space = self.session.factory.like, manifest.study.space
+            # The user's own module will not be at hand when the folder is opened.
+            if callable(like.values) and (q := table_of(named(tensors, "values."), like, space)) is not None:
+                tensors["q"] = q
+        return tensors
+
+    def _greedy_scores(self, tensors: Tensors) -> Tensors:
+        """Return the scores of all this rank's runs. One that a setting lacks is NaN for its runs."""
+        scorer, scores = self.trainer.scorer, Tensors()
+        for piece, runs in rows(self.session.batch):
+            settings = scorer.study.settings[piece.setting]
+            for name, values in greedy_scores(scorer, settings, tensors, runs, piece.start).items():
+                blank = values.new_full((self.session.runs,), torch.nan)
+                scores.setdefault(f"greedy.{name}", blank)[runs] = values
+        return scores
+
+    def _clock(self) -> None:
+        before, self._mark = self._mark, time.perf_counter()
+        self.entry.seconds += self._mark - before

@@ -1,0 +1,1 @@
+"""Curves, scores and statistics of what runs have learned."""

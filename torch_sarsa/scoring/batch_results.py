@@ -1,0 +1,96 @@
+"""What training leaves of a batch.
+
+A finished batch is a mapping of tensors, the same in memory and on disk. All but `totals` have a run axis:
+
+- `episode_bins`, `sound`: [N, bins, 4] and [N, bins], from the tally.
+- `score.*`, `greedy.*`: one number a run, of learning and of the greedy policy.
+- `values.*`, `tried`: the learned parameters and the pairs taken, if tables are kept.
+- `legal`: the masks that a live environment gave.
+- `q`: the action values of the user's own module.
+- `state.*`: what a run needs to carry on, if it is saved with its tables.
+- `totals`: [pieces, bins, ...], the curves' sums over the runs of each piece of the batch.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torch_sarsa.scoring.curves import totals
+from torch_sarsa.scoring.greedy import GreedyScorer
+from torch_sarsa.settings.options import Settings
+from torch_sarsa.study.plan import Batch, rows
+from torch_sarsa.training.session import Session
+
+Tensors = dict[str, Tensor]
+
+
+def named(tensors: Mapping[str, Tensor], prefix: str, runs: slice = slice(None)) -> Tensors:
+    return {key.removeprefix(prefix): value[runs] for key, value in tensors.items() if key.startswith(prefix)}
+
+
+def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> Tensors:
+    return {prefix + key: value for key, value in tensors.items()}
+
+
+def joined(parts: list[Tensors]) -> Tensors:
+    """Return the tensors of several groups of runs together, less any that some of them lack."""
+    if len(parts) == 1:
+        return parts[0]
+    return {
+        key: torch.cat([part[key] for part in parts])
+        for key in parts[0]
+        if all(key in part for part in parts)
+    }
+
+
+def batch_results(session: Session) -> Tensors:
+    """Return the curves, scores while learning and parameters of a session that has spent its budget."""
+    loop, tally = session.loop, session.loop.tally
+    bins, sound = tally.episode_bins.tensor.cpu(), session.sound()
+    episodes, returns, lengths, falls = np.einsum("nbc->cn", bins.numpy(), dtype=np.float64)
+    with np.errstate(invalid="ignore"):
+        scores = {
+            "mean_return": returns / episodes,
+            "final_return": (tally.final_returns / tally.final_episodes).cpu().double().numpy(),
+            "episode_length": lengths / episodes,
+            **({"falls": falls / episodes} if session.study.falls else {}),
+        }
+    scores = {name: np.where(sound[:, -1].numpy(), values, np.nan) for name, values in scores.items()}
+    scores |= {"episodes": episodes, "steps": loop.learner.clock.steps.cpu().numpy().astype(np.float64)}
+    rewarded = bins.numpy()[..., 1].any(1) | (tally.episode_return != 0).cpu().numpy()
+    scores["rewarded"] = rewarded.astype(float)
+    scores["diverged"] = (~sound[:, -1]).double().numpy()
+    return {
+        "episode_bins": bins,
+        "step_bins": tally.step_bins.tensor.cpu(),
+        "sound": sound,
+        **{f"score.{name}": torch.from_numpy(values) for name, values in scores.items()},
+        **prefixed("values.", loop.learner.estimate.parameters()),
+        **({} if loop.tried is None else {"tried": loop.tried.tensor}),
+        **({"legal": loop.env.legal.tensor} if loop.env.legal and not loop.env.legal.shared else {}),
+    }
+
+
+def add_totals(tensors: Tensors, batch: Batch) -> None:
+    """Replace a batch's `step_bins` with the sums over runs, which are all that is wanted of them."""
+    arrays = [tensors["episode_bins"].numpy(), tensors.pop("step_bins").numpy(), tensors["sound"].numpy()]
+    sums = [totals(*(array[runs] for array in arrays)) for _, runs in rows(batch)]
+    tensors["totals"] = torch.from_numpy(np.stack(sums))
+
+
+def greedy_scores(
+    scorer: GreedyScorer, settings: Settings, tensors: Tensors, runs: slice, first_run: int
+) -> Tensors:
+    """Return the scores of the greedy policies of these rows of a batch, NaN for runs that diverged."""
+    sound = tensors["sound"][runs, -1]
+    parameters = {name: tensor.detach().cpu() for name, tensor in named(tensors, "values.", runs).items()}
+    if not sound.all():
+        parameters = {name: tensor.nan_to_num(0, 0, 0) for name, tensor in parameters.items()}
+    scores = scorer.score(settings, parameters, first_run)
+    if "optimal" in scores or "unfinished" in scores or "value_error" in scores:
+        reachable = scorer.exact.reachable
+        tried = tensors["tried"][runs].cpu().numpy()[:, reachable]
+        scores["pairs_tried"] = torch.from_numpy(np.count_nonzero(tried, 1) / reachable.sum())
+    return {name: torch.where(sound, values, torch.nan) for name, values in scores.items()}

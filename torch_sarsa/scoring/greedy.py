@@ -1,0 +1,94 @@
+"""Scores what runs have learned: exactly where there is a model, and by playing where there is not."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torch_sarsa.envs.model.mdp import Floats
+from torch_sarsa.exact.errors import TooLarge, Unbounded
+from torch_sarsa.scoring.play import final_rate, frozen, play
+from torch_sarsa.settings.options import Settings
+from torch_sarsa.study.study import Study
+from torch_sarsa.values.choose import table_of
+
+if TYPE_CHECKING:
+    from torch_sarsa.exact.score import Scorer
+
+# Without a model, a policy's episodes double until it has played a twentieth of its learning steps.
+PLAYED_EPISODES, TYPICAL_LENGTH = [4 << i for i in range(9)], 100
+SCORES_PLAYED = {"return": "return", "steps": "length", "episodes": "episodes"}
+# Beyond this, the fixed point of an exploring policy costs more than it tells.
+MOST_EXPLORING_OUTCOMES = 200_000
+# A tenth of what `solve` allows: here the best return is only an aside to training.
+BEST_RETURN_WORK = 3e9
+
+
+class GreedyScorer:
+    """Keeps the exact answers of one study, each worked out once. SciPy is imported only when one is needed."""
+
+    def __init__(self, study: Study) -> None:
+        self.study, self.model = study, study.task.model
+        self._fixed_points: dict[tuple[float, str, float], Floats | None] = {}
+
+    @cached_property
+    def exact(self) -> "Scorer":
+        from torch_sarsa.exact.score import Scorer
+
+        assert self.model is not None
+        return Scorer(self.model, self.study.task.limit)
+
+    @cached_property
+    def best_return(self) -> float | None:
+        if self.model is not None:
+            from torch_sarsa.exact.solve import best_return
+
+            with suppress(TooLarge):
+                return best_return(self.model, self.study.task.limit, max_work=BEST_RETURN_WORK)
+        return None
+
+    def fixed_point(self, settings: Settings) -> Floats | None:
+        """Return the [S, A] values that this setting approaches at its final exploration, where they are known."""
+        from torch_sarsa.exact.evaluate import fixed_point
+
+        if self.model is None or ":" in settings.plain()["algo"]:
+            return None
+        name, level = "epsilon", 0.0
+        if settings.algo != "q-learning" and settings.policy != "ucb":
+            if settings.policy not in ("epsilon-greedy", "softmax"):
+                return None
+            name = "epsilon" if settings.policy == "epsilon-greedy" else "temperature"
+            level = final_rate(settings[name], settings, settings.episodes or np.inf)
+        if level and len(self.model.reward) > MOST_EXPLORING_OUTCOMES:
+            return None
+        key = (settings.gamma, name if level else "epsilon", level)
+        if key not in self._fixed_points:
+            self._fixed_points[key] = None
+            with suppress(TooLarge, Unbounded):
+                self._fixed_points[key] = fixed_point(self.model, settings.gamma, **{key[1]: level})
+        return self._fixed_points[key]
+
+    def exactly(self, settings: Settings, parameters: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Return [N] exact scores; none without a model, or with one too large for them."""
+        if self.model is not None and (q := table_of(parameters, settings, self.study.space)) is not None:
+            with suppress(TooLarge):
+                scores = self.exact.score(
+                    q.detach().cpu().numpy(), settings.gamma, self.fixed_point(settings)
+                )
+                return {name: torch.from_numpy(values) for name, values in scores.items()}
+        return {}
+
+    def score(
+        self, settings: Settings, parameters: Mapping[str, Tensor], first_run: int
+    ) -> dict[str, Tensor]:
+        """Return [N] scores of the greedy policies. `greedy_episodes` is there if they come from playing."""
+        if scores := self.exactly(settings, parameters):
+            return scores
+        steps = settings.steps or settings.budget * TYPICAL_LENGTH
+        greedy = frozen(settings, explore=False)
+        played = play(self.study, greedy, parameters, first_run, settings.seed, PLAYED_EPISODES, steps // 20)
+        return {f"greedy_{name}": played[key] for name, key in SCORES_PLAYED.items()}

@@ -1,0 +1,126 @@
+"""Plays learned policies without learning, in the task's simulator or its real environment."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torch_sarsa.errors import InputError
+from torch_sarsa.learners.build import LearnerFactory
+from torch_sarsa.settings.options import Settings
+from torch_sarsa.settings.parsers import Schedule
+from torch_sarsa.study.plan import MOST_LIVE, Slice
+from torch_sarsa.study.study import Study
+from torch_sarsa.training.loop import Loop
+from torch_sarsa.training.session import Session
+
+# Keeps the episodes played apart from those that any seed trains on.
+PLAY_SEED = 0x5EED_0000_0000_0000
+PLAYED = ("return", "length", "falls")
+
+
+def final_rate(rate: float | str, settings: Settings, episodes: float) -> float:
+    """Return the value of a schedule at the end of the budget. One that counts visits tends to 0."""
+    schedule = Schedule.parse(rate)
+    match schedule.kind, schedule.numbers:
+        case "linear", (start, end, *horizon):
+            return end + (start - end) * max(0.0, 1 - settings.budget / (*horizon, settings.budget)[0])
+        case "exp", (start, factor, floor):
+            return float(max(floor, start * factor**episodes))
+        case "episode", (power,):
+            return float((episodes + 1) ** -power)
+        case "constant", (level,):
+            return level
+    return 0.0
+
+
+def frozen(settings: Settings, explore: bool, episodes_learned: float = 0) -> Settings:
+    """Return settings that learn nothing, and act greedily or explore as they did at the end of learning."""
+    still = replace(
+        settings,
+        algo="q-learning",
+        alpha=0.0,
+        first_reward_reset=False,
+        double=False,
+        n_step=1,
+        lam=None,
+        trace=None,
+        planning_steps=0,
+        engine="auto",
+        device="cpu",
+    )
+    greedy = replace(still, policy="epsilon-greedy", epsilon=0.0, temperature=None, ucb_c=None)
+    if not explore:
+        return greedy
+    rates = {name: settings[name] for name in ("epsilon", "temperature") if settings[name] is not None}
+    if settings.policy == "ucb" or any(str(rate).startswith("1/visits") for rate in rates.values()):
+        raise InputError(
+            "This policy explores by its visit counts, which playing does not keep. Play it greedily."
+        )
+    if ":" in str(settings.policy) and not callable(settings.policy):
+        raise InputError(f"This run explored with your own {settings.policy}; name it again with policy=.")
+    return still.changed({name: final_rate(rate, settings, episodes_learned) for name, rate in rates.items()})
+
+
+def play(
+    study: Study,
+    settings: Settings,
+    parameters: Mapping[str, Tensor],
+    first_run: int,
+    seed: int,
+    episodes: Sequence[int],
+    max_steps: int = 0,
+) -> dict[str, Tensor]:
+    """Return the `episodes` that each run played, and its mean `return`, `length` and `falls` in them, [N] each.
+
+    Args:
+        settings: from `frozen`.
+        first_run: the index of the first of these runs, so that each plays the same episodes in any company.
+        episodes: rising counts. A run goes on to the next only while it has taken fewer than `max_steps`.
+    """
+    runs = len(next(iter(parameters.values())))
+    most = min(study.task.max_copies, MOST_LIVE) if study.task.live else runs
+    sums = []
+    for start in range(0, runs, most):
+        part = {name: tensor[start : start + most] for name, tensor in parameters.items()}
+        with closing(_session(study, settings, part, first_run + start, episodes, seed)) as session:
+            goal = np.ones(session.runs, np.int32)
+            for _ in episodes:
+                while (session.closed() < goal).any():
+                    session.advance(goal)
+                goal += session.loop.learner.clock.steps.numpy() < max_steps
+        sums.append(session.loop.tally.episode_bins.tensor.sum(1))
+    count, *totals = torch.cat(sums).unbind(-1)
+    return {"episodes": count} | {k: total / count for k, total in zip(PLAYED, totals, strict=True)}
+
+
+def trajectory(
+    study: Study, settings: Settings, parameters: Mapping[str, Tensor], run: int, seed: int, most: int
+) -> list[int]:
+    """Return up to `most` states of the first episode that `play` gives one run."""
+    with closing(_session(study, replace(settings, engine="eager"), parameters, run, [1], seed)) as session:
+        states = [int(session.loop.state)]
+        session.loop.on_step = lambda *_: states.append(int(session.loop.state))
+        while session.closed().min() < 1 and len(states) < most:
+            session.advance(1, steps=1)
+    return states
+
+
+def _session(
+    study: Study,
+    settings: Settings,
+    parameters: Mapping[str, Tensor],
+    first_run: int,
+    episodes: Sequence[int],
+    seed: int,
+) -> Session:
+    def adopt(loop: Loop) -> None:
+        loop.learner.estimate.adopt({name: tensor.detach() for name, tensor in parameters.items()})
+
+    study = study.only([replace(settings, episodes=episodes[-1], steps=None, seed=seed ^ PLAY_SEED)])
+    study = replace(study, edges=[np.array(episodes)])
+    batch = [Slice(0, first_run, first_run + len(next(iter(parameters.values()))))]
+    return Session(study, LearnerFactory(study.settings[0], study.space), batch, prepare=adopt)

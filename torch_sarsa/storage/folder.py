@@ -1,0 +1,182 @@
+"""A run folder on disk. `manifest.json` is replaced last, and names only files that are whole."""
+
+import itertools
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+from torch_sarsa.envs.files.model_file import model_bytes, read_model
+from torch_sarsa.errors import InputError
+from torch_sarsa.scoring.batch_results import Tensors
+from torch_sarsa.storage.files import checksum, reason, write_whole
+from torch_sarsa.storage.manifest import Entry, Manifest, decode, encode, verified
+
+MANIFEST, MODEL, LOCK, BATCHES = "manifest.json", "model.safetensors", ".lock", "tables"
+
+
+def file_name(text: str) -> str:
+    """Return the user's text as one harmless part of a path."""
+    name = re.sub(r"[^\w.=+-]+", "_", text).strip("._")
+    return name.encode()[:120].decode(errors="ignore") or "run"
+
+
+def new_folder_under(parent: Path, name: str) -> Path:
+    """Make a folder that no other job has, even one that starts in the same second."""
+    stem = f"{file_name(name)}-{datetime.now():%Y%m%d-%H%M%S}"
+    with _refusing(f"Cannot make a folder in {parent}"):
+        parent.mkdir(parents=True, exist_ok=True)
+        for number in itertools.count(1):
+            with suppress(FileExistsError):
+                (path := parent / (stem if number == 1 else f"{stem}-{number}")).mkdir()
+                break
+    return path
+
+
+@contextmanager
+def _refusing(what: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{what}: {reason(error)}.") from None
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def check_unused(self) -> None:
+        with _refusing(f"Cannot use {self.path}"):
+            if self.path.exists() and not (
+                self.path.is_dir() and {f.name for f in self.path.iterdir()} <= {LOCK}
+            ):
+                hint = " To carry that run on, use resume." if (self.path / MANIFEST).exists() else ""
+                raise InputError(
+                    f"{self.path} is in use, and is never overwritten. Choose another out.{hint}"
+                )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other processes from writing. The system frees the lock if this one dies."""
+        with _refusing(f"Cannot write to {self.path}"):
+            try:
+                lock = FileLock(self.path / LOCK, timeout=0).acquire()
+            except Timeout:
+                raise InputError(f"{self.path} is in use: another process is writing to it.") from None
+        with lock:
+            yield
+
+    @contextmanager
+    def created(self, manifest: Manifest, made_here: bool) -> Iterator[None]:
+        """Make the folder and hold its lock. If the input proves bad before anything is saved, leave no trace."""
+        missing = [path for path in (self.path, *self.path.parents) if not path.exists()]
+        made = [self.path] if made_here and not missing else missing
+        with _refusing(f"Cannot make {self.path}"):
+            self.path.mkdir(parents=True, exist_ok=True)
+        with self.locked():
+            self.check_unused()
+            try:
+                with _refusing(f"Cannot write to {self.path}"):
+                    if (model := manifest.study.task.model) is not None:
+                        write_whole(self.path / MODEL, model_bytes(manifest.study.task.name, model))
+                        manifest.model_sha256 = checksum(self.path / MODEL)
+                    self.write(manifest)
+                yield
+            except InputError:
+                if not any(entry.file for entry in manifest.entries):
+                    self._remove(made)
+                raise
+
+    def _remove(self, made: list[Path]) -> None:
+        """Empty the folder, and remove the folders that were `made` for it, unless others have come to use them."""
+        with suppress(OSError):
+            for path in sorted(self.path.iterdir(), key=lambda path: path.name == LOCK):
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+            for path in made:
+                path.rmdir()
+
+    def write(self, manifest: Manifest) -> None:
+        write_whole(self.path / MANIFEST, encode(manifest))
+
+    def check_is_run(self) -> None:
+        with _refusing(f"Cannot read {self.path}"):
+            if not (self.path / MANIFEST).is_file():
+                why = f"it has no {MANIFEST}" if self.path.exists() else "it does not exist"
+                raise InputError(f"{self.path} is not a run folder: {why}.")
+
+    def read(self) -> Manifest:
+        self.check_is_run()
+        with _refusing(f"Cannot read {self.path}"):
+            text = (self.path / MANIFEST).read_bytes()
+        try:
+            body = verified(text)
+        except ValueError as fault:
+            raise InputError(f"{self.path} {fault}.") from None
+        digest = body.get("model_sha256")
+        model = read_model(self._intact(self.path / MODEL, digest)).model if digest else None
+        try:
+            return decode(body, model)
+        except (KeyError, TypeError, IndexError) as error:
+            raise InputError(f"{self.path} is damaged: {MANIFEST} lacks or mistypes {error}.") from None
+
+    def save_batch(self, manifest: Manifest, number: int, tensors: Tensors) -> None:
+        """Make these the batch's checkpoint. The earlier one goes only once the manifest names the new."""
+        entry, folder = manifest.entries[number], self.path / BATCHES
+        folder.mkdir(exist_ok=True)
+        generation = int(Path(entry.file).stem.rpartition("-")[2]) + 1 if entry.file else 0
+        path = folder / f"batch{number}-{generation}.safetensors"
+        stored, aliases = _without_repeats(tensors)
+        write_whole(path, lambda partial: save_file(stored, partial, aliases))
+        entry.file, entry.sha256, entry.new_alpha = path.name, checksum(path), False
+        self.write(manifest)
+        # A process that was killed while it saved leaves hidden, unfinished files.
+        for old in [*folder.glob(f"batch{number}-*"), *folder.glob(".partial-*"), *folder.glob(".tmp*")]:
+            if old != path:
+                with suppress(PermissionError):  # Windows keeps a file that is still mapped.
+                    old.unlink()
+
+    def check_batches(self, manifest: Manifest) -> None:
+        for entry in manifest.entries:
+            if entry.file:
+                self._intact(self._path_of(entry), entry.sha256)
+
+    def load_batch(self, manifest: Manifest, number: int, check: bool = True) -> Tensors:
+        """Return the batch's tensors, mapped from the file: they take memory only as they are read."""
+        entry = manifest.entries[number]
+        path = self._path_of(entry)
+        tensors = load_file(self._intact(path, entry.sha256) if check else path)
+        with safe_open(path, "pt") as file:
+            return tensors | {alias: tensors[name] for alias, name in (file.metadata() or {}).items()}
+
+    def _path_of(self, entry: Entry) -> Path:
+        return self.path / BATCHES / Path(str(entry.file)).name
+
+    def _intact(self, path: Path, digest: str | None) -> Path:
+        name = path.relative_to(self.path)
+        if not path.is_file():
+            raise InputError(f"{self.path} is damaged: {name} is missing.")
+        with _refusing(f"Cannot read {path}"):
+            found = checksum(path)
+        if found != digest:
+            raise InputError(f"{self.path} is damaged: {name} does not match its checksum.")
+        return path
+
+
+def _without_repeats(tensors: Tensors) -> tuple[Tensors, dict[str, str]]:
+    """Return the tensors to store, and for each that is the same as one of those, that one's name."""
+    stored: Tensors = {}
+    aliases: dict[str, str] = {}
+    for name, tensor in tensors.items():
+        if twin := next((key for key in stored if tensors[key] is tensor), None):
+            aliases[name] = twin
+        else:
+            own = tensor.detach().cpu().contiguous()
+            # safetensors refuses tensors that share memory, as small variables may.
+            stored[name] = own.clone() if own.ndim < 3 else own
+    return stored, aliases

@@ -1,0 +1,149 @@
+"""The plan and progress of a job, and their form in `manifest.json`."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from torch_sarsa.envs.catalog import BUILT_INS, load_task
+from torch_sarsa.envs.model.labels import labels_from_json, labels_to_json
+from torch_sarsa.envs.model.mdp import MDP
+from torch_sarsa.envs.stepping.live import Live
+from torch_sarsa.envs.task import Continuous, LiveTask, ModelTask, StandIn, Task, from_gymnasium
+from torch_sarsa.errors import InputError
+from torch_sarsa.settings.options import Settings
+from torch_sarsa.study.plan import Batch, Slice
+from torch_sarsa.study.study import Study
+
+FORMAT = 1
+
+
+@dataclass
+class Entry:
+    """One batch.
+
+    Attributes:
+        file, sha256: its latest checkpoint, if it has one.
+        checkpoints: [setting, position in the budget, mean exact scores of the first few runs].
+        new_alpha: α was replaced since the checkpoint.
+    """
+
+    pieces: Batch
+    engine: str
+    finished: bool = False
+    file: str | None = None
+    sha256: str | None = None
+    seconds: float = 0.0
+    checkpoints: list[tuple[int, int, dict[str, float]]] = field(default_factory=list)
+    new_alpha: bool = False
+
+
+@dataclass
+class Manifest:
+    """A study, its batches and how far they have come. The fields are those of `manifest.json`.
+
+    Attributes:
+        score: whether greedy policies are scored even where tables are dropped.
+        findings: what was worked out once all batches had finished, so that opening the run need not.
+        earlier_alphas: [α, the budget up to which it held], for each that an extension has replaced.
+    """
+
+    study: Study
+    entries: list[Entry]
+    keep_tables: bool
+    score: bool
+    rank_by: str
+    model_sha256: str | None = None
+    findings: dict[str, Any] | None = None
+    earlier_alphas: list[tuple[float | str, int]] = field(default_factory=list)
+
+
+def encode(manifest: Manifest) -> bytes:
+    study, task = manifest.study, manifest.study.task
+    edges = list({tuple(each.tolist()): None for each in study.edges})
+    body = vars(manifest) | {
+        "entries": [asdict(entry) for entry in manifest.entries],
+        "study": {
+            "source": study.source,
+            "swept": study.swept,
+            "settings": study.described,
+            "edges": edges,
+            "edges_of": [edges.index(tuple(each.tolist())) for each in study.edges],
+            "name": task.name,
+            "limit": task.limit,
+            "gymnasium": from_gymnasium(task),
+            "masked": from_gymnasium(task) and task.in_gymnasium().masked,
+            "actions": labels_to_json(task.actions),
+            "states": None if task.model or task.states is None else labels_to_json(task.states),
+        },
+    }
+    text = json.dumps(body, allow_nan=False)
+    return f'{{"format": {FORMAT}, "sha256": "{_digest(text)}", "run": {text}}}\n'.encode()
+
+
+def fingerprint(manifest: Manifest) -> str:
+    """Return what is the same in two processes only if they were given the same job."""
+    model = manifest.study.task.model
+    arrays = model.to_saved()[0].values() if model else ()
+    return hashlib.sha256(b"".join([encode(manifest), *(array.tobytes() for array in arrays)])).hexdigest()
+
+
+def verified(text: bytes) -> dict[str, Any]:
+    """Return the body of a manifest, or raise ValueError with what is wrong."""
+    try:
+        document = json.loads(text)
+        version, body = int(document["format"]), document.get("run")
+    except (ValueError, KeyError, TypeError, OverflowError):
+        raise ValueError("is damaged: manifest.json cannot be read") from None
+    if version > FORMAT:
+        raise ValueError(f"has format {version}, and this release reads up to {FORMAT}. Upgrade torch-sarsa")
+    if version < 1 or not isinstance(body, dict) or _digest(json.dumps(body)) != document.get("sha256"):
+        raise ValueError("is damaged: manifest.json does not match its checksum")
+    return body
+
+
+def decode(body: dict[str, Any], model: MDP | None) -> Manifest:
+    """Return the manifest. Nothing that it names is imported: the user's own code stays as text."""
+    saved = body["study"]
+    settings = [Settings(**row) for row in saved["settings"]]
+    ranges = settings[0].ranges and tuple((low, high) for low, high in settings[0].ranges)
+    task = _task(saved, settings[0], model, ranges)
+    edges = [np.array(each) for each in saved["edges"]]
+    settings = [replace(each, ranges=ranges) for each in settings]
+    study = Study(task, saved["source"], settings, saved["swept"], [edges[i] for i in saved["edges_of"]])
+    entries = [
+        Entry(**entry | {"pieces": [Slice(*piece) for piece in entry["pieces"]]}) for entry in body["entries"]
+    ]
+    parts: dict[str, Any] = body | {"study": study, "entries": entries}
+    return Manifest(**parts)
+
+
+def _task(saved: dict[str, Any], like: Settings, model: MDP | None, ranges: Any) -> Task:
+    name, limit = saved["name"], saved["limit"]
+    if not saved["gymnasium"]:
+        if model is None and saved["source"] not in BUILT_INS:
+            raise KeyError("source")
+        return replace(ModelTask.of(name, model) if model else load_task(saved["source"]), limit=limit)
+    states = model.states if model else saved["states"] and labels_from_json(saved["states"])
+    actions, make = labels_from_json(saved["actions"]), partial(_remade, saved["source"], like)
+    live = LiveTask(name, actions, states or Continuous(ranges), limit, make, saved["masked"])
+    return StandIn.of(ModelTask.of(name, model), live) if model else live
+
+
+def _remade(source: str | None, settings: Settings, limit: int) -> Live:
+    if source is None or ":" in source:
+        raise InputError(
+            f"This run's environment is your own code{f', {source}' if source else ''}, which a saved run "
+            "never imports. Name it again with --env (in Python, env=)."
+        )
+    task = load_task(
+        source, settings.env_args, max_episode_steps=limit, live=True, action_mask=settings.action_mask
+    )
+    return task.in_gymnasium().make_live()
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

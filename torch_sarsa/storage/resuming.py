@@ -1,0 +1,129 @@
+"""Makes a saved job ready to go on: with the user's own code named again, and perhaps a longer budget."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from torch_sarsa.envs.catalog import load_task
+from torch_sarsa.envs.task import LiveTask, StandIn, from_gymnasium
+from torch_sarsa.errors import InputError
+from torch_sarsa.learners.build import LearnerFactory
+from torch_sarsa.scoring.play import final_rate
+from torch_sarsa.settings.code import imported
+from torch_sarsa.settings.combine import refuse_unsound
+from torch_sarsa.settings.options import CODE_OPTIONS, Settings, checked
+from torch_sarsa.settings.parsers import Schedule, alternatives, number
+from torch_sarsa.storage.manifest import Manifest
+from torch_sarsa.study.bins import extended_edges
+from torch_sarsa.study.checks import check_device, check_fit
+from torch_sarsa.study.plan import learner_factories
+from torch_sarsa.study.study import Study, code_names
+
+
+def prepare_to_resume(
+    manifest: Manifest, code: Mapping[str, Any], episodes: int | None, steps: int | None, alpha: float | None
+) -> list[LearnerFactory]:
+    """Change the manifest to that of the job as it will go on, and return the learner factories of its settings."""
+    study = manifest.study = with_code(manifest.study, code, required=True)
+    if isinstance(study.task, LiveTask):
+        study.task.make_live().close()
+        for settings in study.settings:
+            check_fit(settings, study.task)
+    check_device(study.settings[0].device)
+    extend(manifest, episodes, steps, alpha)
+    factories = learner_factories(manifest.study)
+    for entry in manifest.entries:
+        entry.engine = entry.engine if entry.finished else factories[entry.pieces[0].setting].engine
+    return factories
+
+
+def with_code(study: Study, given: Mapping[str, Any], required: bool) -> Study:
+    """Return the study with the functions and environment that are `given` in place of their saved names."""
+    settings = study.settings
+    for option in CODE_OPTIONS:
+        listed = [] if given.get(option) is None else checked(option, given[option], alternatives)
+        values = [imported(checked(option, value)) for value in listed]
+        offered = {name: function for function, name in code_names(values).items()}
+        saved = {each[option] for each in settings}
+        if strangers := {*offered, *(value for value in values if not callable(value))} - saved:
+            raise InputError(
+                f"This run's {option} is {', '.join(sorted(saved))}, not {', '.join(sorted(strangers))}."
+            )
+        if required and (missing := sorted(name for name in saved - offered.keys() if ":" in name)):
+            raise InputError(
+                f"This run uses your own code, which a saved run never imports. "
+                f"Name it again: --{option} {','.join(missing)}"
+            )
+        settings = [each.changed({option: offered.get(each[option], each[option])}) for each in settings]
+    study = replace(study, settings=settings)
+    return study if given.get("env") is None else _with_environment(study, given["env"])
+
+
+def _with_environment(study: Study, env: Any) -> Study:
+    old, like = study.task, study.settings[0]
+    ids = {name.rpartition(":")[2] for name in (env, study.source) if isinstance(name, str)}
+    if not from_gymnasium(old) or len(ids) > 1:
+        raise InputError(f"This run learned on {old.name}, and its environment cannot be changed.")
+    new = load_task(env, like.env_args, max_episode_steps=old.limit, live=True, action_mask=like.action_mask)
+    shapes = [(len(task.actions), len(task.states or ()), len(task.ranges or ())) for task in (old, new)]
+    if shapes[0] != shapes[1]:
+        raise InputError(
+            f"{new.name} has other observations or actions than {old.name}, on which this run learned."
+        )
+    live = replace(old.in_gymnasium(), make=new.in_gymnasium().make, max_copies=new.max_copies)
+    return replace(study, task=replace(old, original=live) if isinstance(old, StandIn) else live)
+
+
+def extend(manifest: Manifest, episodes: int | None, steps: int | None, alpha: float | None) -> None:
+    """Raise each run's budget to a new total. A linear schedule keeps the horizon that it had."""
+    study = manifest.study
+    if episodes is not None and steps is not None:
+        raise InputError("Give the budget as episodes or as steps, not both.")
+    unit, given = ("episodes", episodes) if steps is None else ("steps", steps)
+    budget = None if given is None else checked(unit, given)
+    old = {(s.unit, s.budget) for s in study.settings}
+    if budget is None or old == {(unit, budget)}:
+        if alpha is not None and any(s.alpha != checked("alpha", alpha) for s in study.settings):
+            raise InputError(
+                "alpha can be changed only where the budget is extended, with episodes or steps."
+            )
+        return
+    if len(old) > 1:
+        raise InputError(
+            "The settings of this run have different budgets, so one new budget would merge them."
+        )
+    old_unit, old_budget = old.pop()
+    if unit != old_unit or budget < old_budget:
+        raise InputError(
+            f"This run's budget is {old_budget:,} {old_unit}. Give the new, larger total as --{old_unit}."
+        )
+    if not manifest.keep_tables:
+        raise InputError("This run kept no tables, so it cannot be extended.")
+    if alpha is not None and not all(entry.finished for entry in manifest.entries):
+        raise InputError(
+            "Finish this run with a plain resume first; then it can be extended with a new alpha."
+        )
+    if alpha is not None and len({each.alpha for each in study.settings}) > 1:
+        raise InputError("This run compares several values of alpha, so one new alpha would merge them.")
+    settings = [_extended(each, budget, alpha) for each in study.settings]
+    edges = [extended_edges(each, budget, settings[0].curve_points == "all") for each in study.edges]
+    if alpha is not None and settings[0].alpha != study.settings[0].alpha:
+        manifest.earlier_alphas.append((study.settings[0].alpha, old_budget))
+    manifest.study, manifest.findings = replace(study, settings=settings, edges=edges), None
+    for entry in manifest.entries:
+        entry.finished, entry.new_alpha = False, entry.new_alpha or alpha is not None
+
+
+def _extended(settings: Settings, budget: int, alpha: float | None) -> Settings:
+    changes: dict[str, Any] = {settings.unit: budget}
+    for name in ("alpha", "epsilon", "temperature"):
+        if str(settings[name]).startswith("linear") and len(Schedule.parse(settings[name]).numbers) == 2:
+            changes[name] = f"{settings[name]}:{settings.budget}"
+    if alpha is not None:
+        changes["alpha"] = checked("alpha", alpha, number(0))
+    elif str(settings.alpha).startswith("linear") and final_rate(settings.alpha, settings, 0) == 0:
+        raise InputError(
+            f"alpha ({settings.alpha}) has fallen to 0, so more {settings.unit} would learn nothing. "
+            "Give a new one, such as --alpha 0.05."
+        )
+    return refuse_unsound(settings.changed(changes))

@@ -1,0 +1,47 @@
+"""Where the bins of a curve lie."""
+
+import numpy as np
+
+from torch_sarsa.envs.model.mdp import Ints
+from torch_sarsa.errors import InputError
+from torch_sarsa.settings.options import Settings
+
+DEFAULT_POINTS = 1000
+MAX_POINTS = 10_000_000
+# Runs times points, by default: of one setting, and of a whole sweep.
+SETTING_CELLS, SWEEP_CELLS = 5_000_000, 10_000_000
+# With many runs, a bin of fewer steps than this costs more to store than to learn from.
+MANY_CELLS, NARROWEST_STEPS = 100_000, 400
+
+
+def bin_edges(settings: Settings, all_runs: int) -> Ints:
+    """Return where each bin ends, in the budget's unit."""
+    budget, points = settings.budget, settings.curve_points
+    if points == "all" and settings.steps:
+        raise InputError("curve_points all keeps every episode, so it needs a budget in episodes.")
+    if points is None:
+        most = min(DEFAULT_POINTS, SETTING_CELLS // settings.runs, SWEEP_CELLS // all_runs)
+        if settings.steps:
+            most = min(most, max(MANY_CELLS // all_runs, budget // NARROWEST_STEPS))
+        most = max(1, min(most, budget))
+        points = next((count for count in range(most, most // 2, -1) if budget % count == 0), most)
+    return _evenly(0, budget, budget if points == "all" else int(points))
+
+
+def extended_edges(edges: Ints, budget: int, every_episode: bool) -> Ints:
+    """Return the bins so far, then bins as wide up to a longer budget, but no more of them than by default."""
+    done = int(edges[-1])
+    count = -(-(budget - done) * len(edges) // done)
+    count = count if every_episode else min(count, max(len(edges), DEFAULT_POINTS))
+    return np.concatenate([edges, _evenly(done, budget, count)])
+
+
+def _evenly(start: int, stop: int, count: int) -> Ints:
+    count = min(count, stop - start)
+    if count > MAX_POINTS:
+        raise InputError(
+            f"A curve can have {MAX_POINTS:,} points at most, not {count:,}. Lower curve_points."
+        )
+    width, spare = divmod(stop - start, count)
+    number = np.arange(1, count + 1)
+    return start + number * width + number * spare // count

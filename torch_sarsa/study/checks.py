@@ -1,0 +1,93 @@
+"""Refuses settings that do not fit the task or the machine."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from torch_sarsa.envs.task import LiveTask, Task
+from torch_sarsa.errors import InputError
+from torch_sarsa.settings.options import LINEAR_VALUES, Settings
+from torch_sarsa.values.space import Space
+
+DIFFERENTIABLE = ("alpha", "gamma", "q_init")
+# A step is unrolled over the actions, so compiling grows with them.
+MAX_ACTIONS = 4096
+
+
+def take_tensors(given: dict[str, Any]) -> dict[str, Tensor]:
+    """Return the options that are given as tensors, leaving a plain number in the place of each."""
+    for name in given.keys() - DIFFERENTIABLE:
+        if getattr(given[name], "requires_grad", False):
+            raise InputError(f"No gradient can reach {name}: only alpha, gamma and q_init can require one.")
+    tensors = {}
+    for name in DIFFERENTIABLE:
+        value = given.get(name)
+        if name == "q_init" and getattr(value, "ndim", 0) > 1:
+            value = torch.as_tensor(value)
+        if isinstance(value, Tensor) and (value.requires_grad or value.ndim > 1):
+            if name != "q_init" and value.numel() != 1:
+                raise InputError(f"A tensor for {name} must hold one number, not shape {list(value.shape)}.")
+            numbers = value.detach().flatten()
+            tensors[name] = value if name == "q_init" else value.reshape(())
+            given[name] = float(numbers[numbers.abs().argmax()]) if len(numbers) else 0.0
+    return tensors
+
+
+def check_tensors(tensors: Mapping[str, Tensor], settings: Settings, space: Space) -> None:
+    if settings.values not in LINEAR_VALUES:
+        raise InputError(f"{', '.join(tensors)} can be given as a tensor only with values table or tiles.")
+    table = (settings.runs, space.features(settings.bins, settings.tilings).size, space.n_actions)
+    if "q_init" in tensors and tensors["q_init"].shape not in ((), (1,), table[1:], table):
+        shape = list(tensors["q_init"].shape)
+        raise InputError(
+            f"q_init must be a number or have shape {list(table[1:])} or {list(table)}, not {shape}."
+        )
+
+
+def check_device(name: str) -> None:
+    device = torch.device(name)
+    if device.type != "cpu":
+        count = torch.cuda.device_count() if device.type == "cuda" else int(torch.backends.mps.is_available())
+        if (device.index or 0) >= count:
+            raise InputError(
+                f"There is no GPU {name} here: torch {torch.__version__} finds {count or 'none'}. Use device cpu."
+            )
+
+
+def check_fit(settings: Settings, task: Task) -> None:
+    name = task.name
+    if len(task.actions) > MAX_ACTIONS:
+        raise InputError(f"{name} has {len(task.actions):,} actions; training takes at most {MAX_ACTIONS:,}.")
+    if task.ranges is None:
+        if settings.ranges is not None:
+            raise InputError(f"ranges would have no effect: the observations of {name} are discrete.")
+        if settings.values == "tiles" and not task.grid:
+            raise InputError(f"Tiles need continuous observations or a grid, and {name} has neither.")
+        if (
+            settings.values == "tiles"
+            and task.model
+            and (task.model.mask.any(-1) > task.model.mask.all(-1)).any()
+        ):
+            raise InputError(f"{name} has illegal actions, and a tile spans states. Use values table.")
+    else:
+        ranges = settings.ranges or ()
+        if len(ranges) != len(task.ranges):
+            raise InputError(f"{name} observes {len(task.ranges)} numbers, but ranges has {len(ranges)}.")
+        if unbounded := [str(i + 1) for i, (low, high) in enumerate(ranges) if not 0 < high - low < math.inf]:
+            shown = ",".join(f"{low:.3g}:{high:.3g}" for low, high in ranges)
+            raise InputError(
+                f"The observations of {name} are unbounded in number {', '.join(unbounded)} (its ranges are "
+                f"{shown}). Give finite ones with --ranges LOW:HIGH,LOW:HIGH,..."
+            )
+        if isinstance(task, LiveTask) and task.masked:
+            raise InputError(f"action_mask needs discrete observations, and those of {name} are continuous.")
+    if settings.runs > task.max_copies:
+        raise InputError(
+            f"One environment object can serve one run, not {settings.runs}. "
+            "Pass a function that makes the environment instead."
+        )
+    if task.live and settings.device.startswith("mps"):
+        raise InputError("A live environment cannot be trained on mps, which has no float64. Use device cpu.")

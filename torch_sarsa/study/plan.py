@@ -1,0 +1,174 @@
+"""Packs the runs of a study into batches under a memory budget, and refuses a study that cannot fit."""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+import torch
+
+from torch_sarsa.errors import InputError
+from torch_sarsa.learners.build import LearnerFactory, structure
+from torch_sarsa.settings.options import Settings
+from torch_sarsa.study.study import Study
+
+BATCH_BYTES = 256 * 2**20
+MOST_LIVE = 256
+# A run's variables and scores, and each bin of its curves: while it trains, and once it is done.
+RUN_BYTES, BIN_BYTES = 500, 90
+KEPT_RUN_BYTES, KEPT_BIN_BYTES = 100, 56
+
+
+class Slice(NamedTuple):
+    """Runs `start` up to `stop` of the setting with this index."""
+
+    setting: int
+    start: int
+    stop: int
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+
+Batch = list[Slice]
+
+
+def learner_factories(study: Study) -> list[LearnerFactory]:
+    """Return each setting's learner factory. Settings that can share a batch share one."""
+    structures = [structure(settings) for settings in study.settings]
+    groups: dict[Hashable, list[Settings]] = defaultdict(list)
+    for key, settings in zip(structures, study.settings, strict=True):
+        groups[key].append(settings)
+    made = {
+        key: LearnerFactory(
+            replace(group[0], runs=sum(each.runs for each in group)), study.space, study.tensors
+        )
+        for key, group in groups.items()
+    }
+    return [made[key] for key in structures]
+
+
+def plan(
+    study: Study,
+    factories: list[LearnerFactory],
+    *,
+    keep_tables: bool,
+    out: Path | None,
+    memory: float | None,
+    ranks: int,
+) -> list[Batch]:
+    """Return the batches.
+
+    Args:
+        memory: megabytes that one process may give a batch.
+    """
+    groups: dict[tuple[int, int], list[int]] = defaultdict(list)
+    for index, factory in enumerate(factories):
+        groups[id(factory), len(study.edges[index])].append(index)
+    free, device = free_memory(), torch.device(study.settings[0].device)
+    room = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else free
+    budget = int(memory * 2**20) if memory else room // 4 if device.type == "cuda" else BATCH_BYTES
+    sizes = {key: _Sizes.of(study, factories[group[0]], key[1]) for key, group in groups.items()}
+    runs = {key: sum(study.settings[index].runs for index in group) for key, group in groups.items()}
+    working, tables, curves = (sum(runs[key] * sizes[key][part] for key in groups) for part in range(3))
+    if (largest := max(size.working for size in sizes.values())) > room * 0.8:
+        raise InputError(
+            f"One run needs {amount(largest)}, and {amount(room)} of memory is free. "
+            "Try dtype float32, or fewer states, bins, tilings or curve_points."
+        )
+    if out is None:
+        _check_room("memory", free * 0.8, tables * keep_tables, curves, study)
+        if keep_tables and not memory and working < min(2 * tables, room * 0.6):
+            # The tables stay in memory anyway, and in one batch they need not be copied together.
+            budget = max(budget, working)
+    else:
+        folder = next(parent for parent in (out, *out.absolute().parents) if parent.exists())
+        _check_room(
+            "disk", shutil.disk_usage(folder).free * 0.9, (working - curves) * keep_tables, curves, study
+        )
+        _check_room("memory", free * 0.8, 0, sum(runs.values()) * KEPT_RUN_BYTES, study)
+
+    batches = []
+    for key, group in groups.items():
+        each = sizes[key].working
+        # Even with tables too large for the budget, every core gets a run if memory allows.
+        floor = 1 if memory else min(torch.get_num_threads(), int(room * 0.4) // each)
+        most = max(1, floor, budget // each) * ranks
+        if study.task.live:
+            most = min(most, study.task.max_copies, MOST_LIVE * ranks)
+        whole = [Slice(index, 0, study.settings[index].runs) for index in group]
+        count = -(-runs[key] // most)
+        batches += [part_of(whole, number, count) for number in range(count)]
+    return batches
+
+
+def part_of(batch: Batch, number: int, count: int) -> Batch:
+    """Return one of `count` nearly equal parts of the batch's runs, in order."""
+    total = sum(piece.size for piece in batch)
+    first, last = total * number // count, total * (number + 1) // count
+    part = []
+    for piece in batch:
+        if max(first, 0) < min(last, piece.size):
+            part.append(
+                Slice(piece.setting, piece.start + max(first, 0), piece.start + min(last, piece.size))
+            )
+        first, last = first - piece.size, last - piece.size
+    return part
+
+
+def rows(batch: Batch) -> list[tuple[Slice, slice]]:
+    """Return each piece of a batch with the rows of the batch's tensors that hold it."""
+    placed, first = [], 0
+    for piece in batch:
+        placed.append((piece, slice(first, first + piece.size)))
+        first += piece.size
+    return placed
+
+
+def free_memory() -> int:
+    """Return the bytes that this process can still take, within a container's limit too."""
+    free = psutil.virtual_memory().available
+    limit = Path("/sys/fs/cgroup/memory.max")
+    if limit.exists() and (text := limit.read_text().strip()).isdigit():
+        return min(free, int(text) - psutil.Process().memory_info().rss)
+    return free
+
+
+def amount(size: float) -> str:
+    return f"{size / 2**30:,.1f} GB" if size >= 2**30 else f"{size / 2**20:,.0f} MB"
+
+
+class _Sizes(NamedTuple):
+    """Bytes of one run: while it trains, of its table, and of the curves and scores that are always kept."""
+
+    working: int
+    table: int
+    curves: int
+
+    @classmethod
+    def of(cls, study: Study, factory: LearnerFactory, points: int) -> "_Sizes":
+        pairs = (study.space.n_states or 0) * study.space.n_actions
+        working = factory.bytes_per_run + 2 * pairs + RUN_BYTES + BIN_BYTES * points
+        return cls(
+            working,
+            factory.parameters * factory.dtype.itemsize + pairs,
+            KEPT_RUN_BYTES + KEPT_BIN_BYTES * points,
+        )
+
+
+def _check_room(where: str, room: float, tables: int, curves: int, study: Study) -> None:
+    if tables + curves <= room:
+        return
+    runs = max(settings.runs for settings in study.settings)
+    advice = [f"About {int(runs * room / (tables + curves)):,} runs a setting would fit."]
+    if curves <= room:
+        advice.append("All of them would with keep_tables=False (--no-keep-tables)")
+        advice.append(advice.pop() + (", or saved to disk with out=." if where == "memory" else "."))
+    elif max(map(len, study.edges)) > 1:
+        advice.append("Fewer curve_points would allow more.")
+    need = f"The results would take {amount(tables + curves)} of {where}, and {amount(room)} can be had."
+    raise InputError(" ".join([need, *advice]))

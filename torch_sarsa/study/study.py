@@ -1,0 +1,140 @@
+"""A study: one task, and every combination of settings to train on it."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from torch import Tensor
+
+from torch_sarsa.envs.catalog import BUILT_INS, load_task
+from torch_sarsa.envs.files.model_file import is_model_file, read_model
+from torch_sarsa.envs.model.mdp import Ints
+from torch_sarsa.envs.task import Task, from_gymnasium
+from torch_sarsa.settings.combine import combinations
+from torch_sarsa.settings.options import CODE_OPTIONS, OPTIONS, Settings, checked, plain
+from torch_sarsa.study.bins import bin_edges
+from torch_sarsa.study.checks import check_device, check_fit, check_tensors, take_tensors
+from torch_sarsa.study.defaults import defaults_for
+from torch_sarsa.values.space import Space
+
+TASK_OPTIONS = ("env_args", "max_episode_steps", "live", "action_mask")
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """What a job trains, already checked.
+
+    Attributes:
+        source: the built-in name or Gymnasium id that gives the task again, if there is one.
+        swept: the options that the user set, which a study file must list even where they vary.
+        edges: for each setting, where the bins of its curves end.
+        tensors: given in place of numbers, so that gradients reach them.
+        grid_width: of a grid whose model has been set aside, to play it live.
+    """
+
+    task: Task
+    source: str | None
+    settings: list[Settings]
+    swept: list[str]
+    edges: list[Ints]
+    tensors: Mapping[str, Tensor] = field(default_factory=dict)
+    grid_width: int | None = None
+
+    @cached_property
+    def space(self) -> Space:
+        task, grid = self.task, self.task.grid
+        n_states = None if task.states is None else len(task.states)
+        return Space(
+            len(task.actions),
+            n_states,
+            self.settings[0].ranges,
+            len(grid.rows[0]) if grid else self.grid_width,
+        )
+
+    @property
+    def falls(self) -> bool:
+        return self.task.model is not None and self.task.model.fall is not None
+
+    @cached_property
+    def described(self) -> list[dict[str, Any]]:
+        """The settings as JSON holds them, with the user's own code by name."""
+        names = {option: code_names([s[option] for s in self.settings]) for option in CODE_OPTIONS}
+        return [s.plain() | {key: names[key].get(s[key], s[key]) for key in names} for s in self.settings]
+
+    @cached_property
+    def varied(self) -> dict[str, list[Any]]:
+        """Each setting's value of every option, or number of the user's rule, that the user varied."""
+        rows = [{name: row[name] for name in self.swept if OPTIONS[name].swept} for row in self.described]
+        rows = [row | settings["algo_args"] for row, settings in zip(rows, self.described, strict=True)]
+        columns = {
+            name: [row.get(name) for row in rows] for name in dict.fromkeys(k for row in rows for k in row)
+        }
+        return {
+            name: values
+            for name, values in columns.items()
+            if len(set(values) - ({None} if name != "lam" else set())) > 1
+        }
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """A short name for each setting: its algorithm, and whatever else sets it apart."""
+        labels = []
+        for index, row in enumerate(self.described):
+            own = {name: values[index] for name, values in self.varied.items() if name != "algo"}
+            words = [f"{name}={short(value)}" for name, value in own.items() if value is not None]
+            labels.append(" ".join([short(row["algo"], code=True), *words]))
+        repeated = {label for label, count in Counter(labels).items() if count > 1}
+        return [f"{label} #{i + 1}" if label in repeated else label for i, label in enumerate(labels)]
+
+    def only(self, settings: list[Settings]) -> "Study":
+        """Return a study of other settings on the same task, with one bin to a curve."""
+        settings = [replace(each, curve_points=1) for each in settings]
+        return replace(self, settings=settings, edges=[bin_edges(each, 1) for each in settings], tensors={})
+
+
+def short(value: Any, code: bool = False) -> str:
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    return str(value).rpartition(":")[2] if code else str(value)
+
+
+def code_names(values: list[Any]) -> dict[Callable[..., Any], str]:
+    """Return a different name for each of the user's functions among `values`, even for two lambdas."""
+    names: dict[Callable[..., Any], str] = {}
+    seen: Counter[str] = Counter()
+    for function in dict.fromkeys(filter(callable, values)):
+        seen[name := plain(function)] += 1
+        names[function] = name if seen[name] == 1 else f"{name}#{seen[name]}"
+    return names
+
+
+def open_task(env: Any, options: Mapping[str, Any]) -> Task:
+    """Return the task of ENV and the options among `options` that shape it."""
+    given = {name: checked(name, options[name]) for name in TASK_OPTIONS if options.get(name) is not None}
+    return load_task(read_model(env) if is_model_file(env) else env, **given)
+
+
+def make_study(env: Any, options: Mapping[str, Any], optional: Collection[str] = ()) -> Study:
+    """Return the study that these options describe, or raise an error that says what is wrong with them.
+
+    Args:
+        optional: options that are dropped, rather than refused, if they would have no effect.
+    """
+    given = {name: value for name, value in options.items() if value is not None}
+    tensors = take_tensors(given)
+    task = open_task(env, given)
+    if task.ranges and ("bins" not in given or "tilings" in given):
+        given.setdefault("values", "tiles")
+    settings = combinations(given, lambda chosen: defaults_for(task, chosen), optional)
+    for each in settings:
+        check_fit(each, task)
+    check_device(settings[0].device)
+    all_runs = sum(each.runs for each in settings)
+    source = env if isinstance(env, str) and (env in BUILT_INS or from_gymnasium(task)) else None
+    edges = [bin_edges(each, all_runs) for each in settings]
+    study = Study(task, source, settings, [name for name in OPTIONS if name in given], edges, tensors)
+    for each in settings if tensors else ():
+        check_tensors(tensors, each, study.space)
+    return study
