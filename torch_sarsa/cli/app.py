@@ -14,6 +14,7 @@ import typer
 from torch_sarsa.cli import exact, listing, reproduce, saved, train
 from torch_sarsa.errors import InputError, Interrupted, Message, SlowEngineWarning
 from torch_sarsa.reports.text import console, plain
+from torch_sarsa.settings.wording import as_flags
 
 app = typer.Typer(
     help="SARSA, Expected SARSA and Q-learning, with the exact answer beside every result.",
@@ -46,7 +47,7 @@ def _with_plain_errors(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def run(*args: Any, **kwargs: Any) -> None:
         try:
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(), as_flags():
                 warnings.showwarning = _show_warning
                 command(*args, **kwargs)
         except Message as error:

@@ -20,7 +20,10 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and 
 RunFolder = Annotated[
     Path, typer.Argument(metavar="RUN_DIR", help="A folder that train saved.", show_default=False)
 ]
-Export = Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write the policy and its Q-values.")]
+Export = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Write the policy and its Q-values, as .csv, .tsv or .json."),
+]
 
 
 def text_option(metavar: str, help: str) -> Any:

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from itertools import product
 from typing import Any
 
 from torch_sarsa.errors import InputError
 from torch_sarsa.settings.code import extra_parameters, imported
-from torch_sarsa.settings.options import CODE_OPTIONS, LINEAR_VALUES, OPTIONS, Settings, checked
+from torch_sarsa.settings.options import CODE_OPTIONS, LINEAR_VALUES, OPTIONS, SIZE_OPTIONS, Settings, checked
 from torch_sarsa.settings.parsers import MAX_SWEEP, Schedule, alternatives, number
 
 Options = dict[str, Any]
@@ -28,7 +29,6 @@ UNIVERSAL: Options = {
     "seed": 0,
     "env_args": {},
     "live": False,
-    "action_mask": False,
     "device": "cpu",
     "engine": "auto",
 }
@@ -55,7 +55,7 @@ def combinations(
     An option applies to the combinations in which it means something, and is refused if there are none.
 
     Args:
-        defaults: gives those that depend on the task, from the options of one combination.
+        defaults: gives those that depend on the task, from the options chosen for one combination.
         optional: options that are not refused for that.
     """
     axes = {name: _values(name, value) for name, value in given.items() if value is not None}
@@ -86,13 +86,13 @@ def _values(name: str, value: Any) -> list[Any]:
         return [dict(zip(swept, values, strict=True)) for values in product(*swept.values())]
     if name not in OPTIONS or not OPTIONS[name].swept:
         return [checked(name, value)]
-    listed = checked(name, value, alternatives)
+    listed = checked(name, value, partial(alternatives, tuples=name in SIZE_OPTIONS))
     parsed = [None if name == "lam" and each in (None, "none") else checked(name, each) for each in listed]
     return [imported(each) for each in parsed] if name in CODE_OPTIONS else parsed
 
 
 def _filled(chosen: Options, defaults: Callable[[Options], Mapping[str, Any]]) -> Settings:
-    fallback = dict(defaults(UNIVERSAL | chosen))
+    fallback = dict(defaults(chosen))
     if "episodes" in chosen or "steps" in chosen:
         fallback |= {"episodes": None, "steps": None}
     options = UNIVERSAL | fallback | chosen
@@ -152,10 +152,13 @@ def _unsound(s: Settings) -> str | None:
             alpha.kind in ("constant", "linear", "exp") and max(alpha.numbers[:2]) > most_alpha
         ),
         "mps has no float64; use dtype float32.": s.device.startswith("mps") and s.dtype == "float64",
-        f"q_init {s.q_init:g} is too large for float32.": s.dtype == "float32" and abs(s.q_init) > 3e38,
         "q_init cannot be set for your own module, which makes its own starting values.": callable(s.values)
         and s.q_init != 0,
     }
+    for name in ("q_init", "temperature", "ucb_c"):
+        reasons[f"{name} {s[name]} is too large for float32."] = (
+            s.dtype == "float32" and abs(Schedule.parse(s[name] or 0).numbers[0]) > 3e38
+        )
     for name, used in tabular.items():
         reasons[f"{name} keeps a record for each state, so it needs values table."] = (
             used and s.values != "table"

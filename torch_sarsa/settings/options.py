@@ -6,14 +6,25 @@ from typing import Any
 
 from torch_sarsa.errors import InputError, unknown
 from torch_sarsa.settings import parsers
-from torch_sarsa.settings.parsers import Schedule, choice, choice_or_code, flag, number, schedule, whole
+from torch_sarsa.settings.parsers import (
+    Schedule,
+    choice,
+    choice_or_code,
+    flag,
+    number,
+    schedule,
+    sizes,
+    whole,
+)
 
 ALGORITHMS = ("sarsa", "expected-sarsa", "q-learning")
 # The kinds of values that are sums of weights; the others are networks.
 LINEAR_VALUES = ("table", "tiles")
 # The options that may be the user's own code.
 CODE_OPTIONS = ("algo", "policy", "values")
-RANKED_BY = ("mean-return", "final-return", "greedy-return")
+# The options of which a tuple is one value.
+SIZE_OPTIONS = ("bins", "hidden")
+RANKED_BY = ("mean-return", "final-return", "greedy-return", "value-error")
 
 
 @dataclass(frozen=True)
@@ -90,15 +101,24 @@ class Settings:
         "KIND",
         "table, tiles or mlp; by default, tiles for continuous observations. Tiles divide α by the tilings.",
     )
-    bins: int | None = _option("Values", whole(1, 10**6), "N", "Cells or tiles along each number observed.")
+    bins: int | tuple[int, ...] | None = _option(
+        "Values", sizes(10**6), "N", "Tiles or cells along each number observed; 1x1x6x12 gives each its own."
+    )
     tilings: int | None = _option("Values", whole(1, 64), "N", "Number of tilings (8).")
-    hidden: int | None = _option("Values", whole(1, 4096), "N", "Hidden units of the mlp.")
+    hidden: int | tuple[int, ...] | None = _option(
+        "Values", sizes(4096), "N", "Hidden units of the mlp; 64x64 is two layers."
+    )
     ranges: tuple[tuple[float, float], ...] | None = _option(
         "Values", parsers.ranges, "LOW:HIGH,...", "Range of each number observed.", swept=False
     )
 
     runs: int = _option("Budget", whole(1, 2**31 - 1), "N", "Independent runs of each setting.")
-    seed: int = _option("Budget", whole(0, 2**63 - 1), "N", "Two seeds share no run (0).")
+    seed: int = _option(
+        "Budget",
+        whole(0, 2**63 - 1),
+        "N",
+        "Two seeds share no run; the runs of several seeds are pooled (0).",
+    )
     episodes: int | None = _option("Budget", whole(1), "N", "Budget of each run, in episodes.")
     steps: int | None = _option("Budget", whole(1), "N", "Budget of each run, in steps.")
 
@@ -109,7 +129,16 @@ class Settings:
         "Environment", whole(1, 2**31 - 1), "N", "Time limit of an episode.", swept=False
     )
     live: bool = _option("Environment", flag, "", "Step Gymnasium itself, not its model.", swept=False)
-    action_mask: bool = _option("Environment", flag, "", "Obey Gymnasium's action_mask.", swept=False)
+    action_mask: bool | None = _option(
+        "Environment", flag, "", "Obey the action mask. By default it is obeyed, except Taxi's.", swept=False
+    )
+    max_states: int | None = _option(
+        "Environment",
+        whole(1, 2**31 - 2),
+        "N",
+        "Rows for observations too many to list (100,000).",
+        swept=False,
+    )
 
     device: str = _option("Machine", parsers.device, "NAME", "cpu (default), cuda or mps.", swept=False)
     engine: str = _option(
@@ -147,7 +176,14 @@ class Settings:
 
     def plain(self) -> dict[str, Any]:
         """Return the settings as JSON holds them, with the user's own code by name."""
-        return {name: plain(self[name]) for name in OPTIONS}
+        joined = {name: "x".join(map(str, x)) for name in SIZE_OPTIONS if isinstance(x := self[name], tuple)}
+        return {name: plain(self[name]) for name in OPTIONS} | joined
+
+    @classmethod
+    def from_plain(cls, row: Mapping[str, Any]) -> "Settings":
+        """Return the settings that `plain` gave `row` for. The user's own code stays as its name."""
+        tuples = {name: checked(name, row[name]) for name in (*SIZE_OPTIONS, "ranges") if row[name]}
+        return cls(**{**row, **tuples})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,7 +200,7 @@ class Handling:
         "Output",
         lambda value: choice("score", *RANKED_BY)(value).replace("-", "_"),
         "SCORE",
-        "mean-return (default), final-return or greedy-return.",
+        "mean-return (default), final-return, greedy-return or value-error.",
         swept=False,
         default="mean_return",
     )
@@ -180,8 +216,8 @@ class Handling:
         """Return the handling that `options` ask for, removing it from them."""
         given = {name: options.pop(name, None) for name in HANDLING}
         handling = cls(**{k: checked(k, v, HANDLING[k].parse) for k, v in given.items() if v is not None})
-        if handling.rank_by == "greedy_return" and not handling.score:
-            raise InputError("rank_by greedy_return needs the scores that score=False leaves out.")
+        if handling.rank_by in ("greedy_return", "value_error") and not handling.score:
+            raise InputError(f"rank_by {handling.rank_by} needs the scores that score=False leaves out.")
         return handling
 
 

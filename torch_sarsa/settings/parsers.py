@@ -9,6 +9,7 @@ from typing import Any
 from torch_sarsa.errors import unknown
 
 MAX_SWEEP = 100_000
+MAX_SIZES = 64
 
 
 def number(low: float = -math.inf, high: float = math.inf, *, above: bool = False) -> Callable[[Any], float]:
@@ -38,6 +39,19 @@ def whole(low: int, high: int = 2**62) -> Callable[[Any], int]:
         if not low <= exact <= high:
             raise ValueError(f"it must be at least {low}" if exact < low else f"it must be at most {high:,}")
         return int(exact)
+
+    return parse
+
+
+def sizes(high: int) -> Callable[[Any], int | tuple[int, ...]]:
+    """Accept one size, or several that make one setting: `(64, 64)`, or `64x64` as text."""
+
+    def parse(value: Any) -> int | tuple[int, ...]:
+        parts = value if isinstance(value, list | tuple) else str(value).lower().split("x")
+        if not 0 < len(parts) <= MAX_SIZES:
+            raise ValueError(f"it must hold between 1 and {MAX_SIZES} numbers")
+        found = tuple(map(whole(1, high), parts))
+        return found if len(found) > 1 else found[0]
 
     return parse
 
@@ -133,8 +147,14 @@ def schedule(level: Callable[[Any], float]) -> Callable[[Any], float | str]:
     return parse
 
 
-def alternatives(value: Any) -> list[Any]:
-    """Return the values to sweep over: those of a list, of `a,b,c`, or of `FIRST..LAST..STEP`."""
+def alternatives(value: Any, tuples: bool = False) -> list[Any]:
+    """Return the values to sweep over: those of a list, of `a,b,c`, or of `FIRST..LAST..STEP`.
+
+    Args:
+        tuples: a tuple is one value. So is a list within a list, since a study file has no tuples.
+    """
+    if tuples and isinstance(value, tuple):
+        return [value]
     if isinstance(value, str):
         return [each for part in value.split(",") for each in _range(part.strip())]
     if isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) == 1:
@@ -142,7 +162,8 @@ def alternatives(value: Any) -> list[Any]:
             raise ValueError(f"it must list between 1 and {MAX_SWEEP:,} values")
         # Through NumPy, a float32 is read as the short decimal that it prints as.
         items = map(str, value.detach().cpu().numpy()) if hasattr(value, "detach") else value
-        return [each for item in items for each in alternatives(item)]
+        items = [tuple(item) if isinstance(item, list) else item for item in items]
+        return [each for item in items for each in alternatives(item, tuples)]
     return [value]
 
 

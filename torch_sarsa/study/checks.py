@@ -4,12 +4,16 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from torch_sarsa.envs.model.mdp import MDP
 from torch_sarsa.envs.task import LiveTask, Task
 from torch_sarsa.errors import InputError
 from torch_sarsa.settings.options import LINEAR_VALUES, Settings
+from torch_sarsa.settings.wording import typed
+from torch_sarsa.study.survey import Survey
 from torch_sarsa.values.space import Space
 
 DIFFERENTIABLE = ("alpha", "gamma", "q_init")
@@ -57,6 +61,41 @@ def check_device(name: str) -> None:
             )
 
 
+def check_bounded(settings: Settings, task: Task) -> None:
+    """Refuse a model whose values would be infinite, or beyond what the dtype holds."""
+    if task.model is None:
+        return
+    survey = Survey.of(task.model)
+    # A task whose own default is γ 1 is known to end.
+    if settings.gamma == 1 and task.defaults.get("gamma") != 1:
+        _check_undiscounted(task.model)
+    numbers, horizon = (
+        np.finfo(settings.dtype),
+        task.limit if settings.gamma == 1 else 1 / (1 - settings.gamma),
+    )
+    way_out = (
+        f"Rescale the rewards, or use {typed(dtype='float64')}." if numbers.bits < 64 else "Rescale them."
+    )
+    # A TD error is the difference of two values.
+    if 2 * survey.value_bound(horizon) > float(numbers.max):
+        raise InputError(
+            f"{task.name} pays rewards as large as {survey.largest:.3g}, and its values at gamma "
+            f"{settings.gamma:g} may be too large for {settings.dtype}. {way_out}"
+        )
+    if 0 < survey.largest < float(numbers.tiny):
+        raise InputError(
+            f"The rewards of {task.name}, at most {survey.largest:.3g}, are too small for {settings.dtype}. {way_out}"
+        )
+
+
+def _check_undiscounted(model: MDP) -> None:
+    """Raise as `solve` does, without solving where no endless loop gains and every state can reach an end."""
+    from torch_sarsa.exact.solve import optimal
+
+    if not Survey.of(model).plainly_ends:
+        optimal(model, 1)
+
+
 def check_fit(settings: Settings, task: Task) -> None:
     name = task.name
     if len(task.actions) > MAX_ACTIONS:
@@ -84,6 +123,10 @@ def check_fit(settings: Settings, task: Task) -> None:
             )
         if isinstance(task, LiveTask) and task.masked:
             raise InputError(f"action_mask needs discrete observations, and those of {name} are continuous.")
+    if isinstance(settings.bins, tuple) and len(settings.bins) != (count := len(task.ranges or ()) or 2):
+        raise InputError(
+            f"bins has {len(settings.bins)} numbers, but {name} observes {count}. Give one for each, or one for all."
+        )
     if settings.runs > task.max_copies:
         raise InputError(
             f"One environment object can serve one run, not {settings.runs}. "

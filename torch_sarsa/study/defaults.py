@@ -25,16 +25,17 @@ def defaults_for(task: Task, options: Mapping[str, Any]) -> dict[str, Any]:
     """Return the defaults of one combination, given the options chosen for it."""
     general = LIVE if task.live else MODEL
     defaults: dict[str, Any] = {**general, **task.defaults, "max_episode_steps": task.limit}
+    values = defaults["values"] = options.get("values", "tiles" if task.ranges else "table")
     if "episodes" in task.defaults:
         defaults["steps"] = None
-    if options["values"] not in LINEAR_VALUES:
+    if values not in LINEAR_VALUES:
         defaults |= NETWORK | {"runs": min(defaults["runs"], 16)}
         if task.ranges:
             defaults |= CONTINUOUS_NETWORK
     defaults["runs"] = min(defaults["runs"], task.max_copies)
     if task.ranges:
         defaults["ranges"] = task.ranges
-        most = 8 if options["values"] == "tiles" else 20
+        most = 8 if values == "tiles" else 20
         defaults["bins"] = max(2, min(most, int(MOST_CELLS ** (1 / len(task.ranges)) + 1e-9) - 1))
     elif task.grid:
         rows = task.grid.rows

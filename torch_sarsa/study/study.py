@@ -15,11 +15,11 @@ from torch_sarsa.envs.task import Task, from_gymnasium
 from torch_sarsa.settings.combine import combinations
 from torch_sarsa.settings.options import CODE_OPTIONS, OPTIONS, Settings, checked, plain
 from torch_sarsa.study.bins import bin_edges
-from torch_sarsa.study.checks import check_device, check_fit, check_tensors, take_tensors
+from torch_sarsa.study.checks import check_bounded, check_device, check_fit, check_tensors, take_tensors
 from torch_sarsa.study.defaults import defaults_for
 from torch_sarsa.values.space import Space
 
-TASK_OPTIONS = ("env_args", "max_episode_steps", "live", "action_mask")
+TASK_OPTIONS = ("env_args", "max_episode_steps", "live", "action_mask", "max_states")
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,11 +125,10 @@ def make_study(env: Any, options: Mapping[str, Any], optional: Collection[str] =
     given = {name: value for name, value in options.items() if value is not None}
     tensors = take_tensors(given)
     task = open_task(env, given)
-    if task.ranges and ("bins" not in given or "tilings" in given):
-        given.setdefault("values", "tiles")
     settings = combinations(given, lambda chosen: defaults_for(task, chosen), optional)
     for each in settings:
         check_fit(each, task)
+        check_bounded(each, task)
     check_device(settings[0].device)
     all_runs = sum(each.runs for each in settings)
     source = env if isinstance(env, str) and (env in BUILT_INS or from_gymnasium(task)) else None

@@ -1,0 +1,27 @@
+"""Writes options in messages as the reader would type them: as keywords in Python, as flags in a command."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_in_command = ContextVar("in_command", default=False)
+
+
+@contextmanager
+def as_flags() -> Iterator[None]:
+    token = _in_command.set(True)
+    try:
+        yield
+    finally:
+        _in_command.reset(token)
+
+
+def typed(**options: object) -> str:
+    """Return `q_init=1, lam=0.9` in Python, and `--q-init 1 --lam 0.9` while a command runs."""
+    if not _in_command.get():
+        return ", ".join(f"{name}={value!r}" for name, value in options.items())
+    flags = {name.replace("_", "-"): value for name, value in options.items()}
+    return " ".join(
+        f"--{'' if value else 'no-'}{flag}" if isinstance(value, bool) else f"--{flag} {value}"
+        for flag, value in flags.items()
+    )
