@@ -12,27 +12,42 @@ from typing import Any
 from torch_sarsa.errors import InputError, unknown
 
 
+def named_object(text: str) -> Any:
+    """Return what `module:name` or `file.py:name` names. A module may be in the current folder."""
+    where, _, name = text.rpartition(":")
+    path = Path(where if where.endswith(".py") else f"{where}.py").resolve()
+    module_name, folder = (path.stem, path.parent) if where.endswith(".py") else (where, Path.cwd())
+    if where.endswith(".py") and not path.is_file():
+        raise InputError(f"Cannot import {text}: there is no file {where}.")
+    sys.path.insert(0, str(folder))
+    try:
+        module = importlib.import_module(module_name)
+    except Exception as error:
+        raise InputError(f"Cannot import {text}: {type(error).__name__}: {error}") from error
+    finally:
+        sys.path.remove(str(folder))
+    if where.endswith(".py") and Path(module.__file__ or "").resolve() != path:
+        raise InputError(f"Cannot import {where}: another module is called {module_name}. Rename the file.")
+    if not hasattr(module, name):
+        raise unknown(f"name in {where}", name, [own for own in vars(module) if not own.startswith("_")])
+    return getattr(module, name)
+
+
 def imported(value: Any) -> Any:
-    """Return the function that `module:function` names, looking in the current folder too; else the value."""
+    """Return the function or class that text with a colon names; any other value as it is."""
     if not isinstance(value, str) or ":" not in value:
         return value
-    module_name, _, name = value.partition(":")
-    folder = str(Path.cwd())
-    sys.path.insert(0, folder)
-    try:
-        module = importlib.import_module(module_name.removesuffix(".py"))
-    except Exception as error:
-        raise InputError(f"Cannot import {value}: {type(error).__name__}: {error}") from error
-    finally:
-        sys.path.remove(folder)
-    if not callable(function := getattr(module, name, None)):
-        raise unknown(f"function of {module_name}", name, [n for n, v in vars(module).items() if callable(v)])
+    if not callable(function := named_object(value)):
+        raise InputError(f"{value} must be a function or a class, not {type(function).__name__}.")
     own_name = getattr(function, "__name__", "")
-    if getattr(sys.modules.get(getattr(function, "__module__", "")), own_name, None) is function:
+    if getattr(
+        sys.modules.get(getattr(function, "__module__", "")), own_name, None
+    ) is function or isinstance(function, type):
         return function
     # A closure, lambda or partial is saved under the name that finds it again, which is not its own.
     alias: Any = partial(function)
-    alias.__module__, alias.__name__ = module.__name__, name
+    where, _, alias.__name__ = value.rpartition(":")
+    alias.__module__ = Path(where).stem if where.endswith(".py") else where
     return alias
 
 

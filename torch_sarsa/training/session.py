@@ -77,7 +77,7 @@ class Session:
 
         Where runs are very many they take turns, so that each works long enough to repay loading its table.
         """
-        loop, began, before = self.loop, time.perf_counter(), self._steps().copy()
+        loop, began, before = self.loop, time.perf_counter(), self.steps().copy()
         waiting = np.flatnonzero(self.closed() < goal)
         if not len(waiting):  # Other ranks may still be on their way.
             return
@@ -93,11 +93,15 @@ class Session:
             stop[waiting] += steps
             loop.stop.copy_(torch.from_numpy(stop))
             self._run()
-        rate = int((self._steps() - before).sum()) / (time.perf_counter() - began)
+        rate = int((self.steps() - before).sum()) / (time.perf_counter() - began)
         self._pace = max(1, min(16 * self._pace, int(rate * CHUNK_SECONDS)))
 
-    def _steps(self) -> np.ndarray:
+    def steps(self) -> np.ndarray:
         return self.loop.learner.clock.steps.cpu().numpy()
+
+    def parameters(self) -> dict[str, Tensor]:
+        """Return what the runs have learned, by the names that `values.choose` knows."""
+        return self.loop.learner.estimate.parameters()
 
     def closed(self) -> np.ndarray:
         return self.loop.tally.closed.cpu().numpy()
@@ -105,7 +109,7 @@ class Session:
     def progress(self) -> tuple[int, int]:
         """Return the steps of all runs so far, and their count in the budget's unit."""
         spent = self.loop.learner.clock.count(self.factory.like.unit)
-        return int(self._steps().sum()), int(spent.cpu().numpy().sum())
+        return int(self.steps().sum()), int(spent.cpu().numpy().sum())
 
     def state(self) -> dict[str, Tensor]:
         """Return what a checkpoint holds. Where a chunk ended is no part of it."""

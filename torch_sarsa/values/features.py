@@ -1,12 +1,14 @@
 """What a value function sees of an observation. These are constants: equal ones share a compiled kernel."""
 
+import math
 from dataclasses import dataclass
-from functools import reduce
 
 import torch
 from torch import Tensor
 
 Ranges = tuple[tuple[float, float], ...]
+# One count for every number observed or layer, or a count for each.
+Counts = int | tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -29,23 +31,23 @@ class Tiling:
     An observation beyond a range counts as its edge.
 
     Attributes:
-        bins: tiles across each range.
+        bins: tiles across each of the ranges.
         grid_width: where given, an observation is the id of a grid cell, and its row and column are tiled.
     """
 
     ranges: Ranges
-    bins: int = 8
-    tilings: int = 8
+    bins: tuple[int, ...]
+    tilings: int
     grid_width: int | None = None
 
     @property
-    def side(self) -> int:
+    def sides(self) -> list[int]:
         """Displaced tilings need one more tile to cover a range."""
-        return self.bins + (self.tilings > 1)
+        return [count + (self.tilings > 1) for count in self.bins]
 
     @property
     def size(self) -> int:
-        return int(self.tilings * self.side ** len(self.ranges))
+        return self.tilings * math.prod(self.sides)
 
     def __call__(self, observation: Tensor) -> Tensor:
         """Return the indices of the active tiles, [..., tilings], for [..., D] observations."""
@@ -53,14 +55,13 @@ class Tiling:
             observation = (
                 torch.stack([observation // self.grid_width, observation % self.grid_width], -1) + 0.5
             )
-        tiling = torch.arange(self.tilings, dtype=torch.int32, device=observation.device)
-        fine = self.bins * self.tilings
-        coordinates = []
+        index = tiling = torch.arange(self.tilings, dtype=torch.int32, device=observation.device)
         for d, (low, high) in enumerate(self.ranges):
+            fine = self.bins[d] * self.tilings
             position = ((observation[..., d, None] - low) * (fine / (high - low))).clamp(0, fine).int()
             shifted = position.clamp(0, fine - 1) + tiling * (2 * d + 1) % self.tilings
-            coordinates.append(torch.div(shifted, self.tilings, rounding_mode="trunc"))
-        return reduce(lambda index, coordinate: index * self.side + coordinate, coordinates, tiling)
+            index = index * self.sides[d] + torch.div(shifted, self.tilings, rounding_mode="trunc")
+        return index
 
 
 Features = OneHot | Tiling

@@ -1,12 +1,13 @@
 """Table, tiles and network as modules with one interface."""
 
 import math
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
 from torch_sarsa.errors import InputError
-from torch_sarsa.values.features import Features
+from torch_sarsa.values.features import Counts, Features
 from torch_sarsa.values.space import Space
 
 
@@ -36,7 +37,9 @@ class LinearValues(ActionValues):
 class Table(LinearValues):
     """One weight for each state and action; continuous observations fall into `bins` cells a number."""
 
-    def __init__(self, space: Space, runs: int = 1, *, bins: int | None = None, q_init: float = 0.0) -> None:
+    def __init__(
+        self, space: Space, runs: int = 1, *, bins: Counts | None = None, q_init: float = 0.0
+    ) -> None:
         super().__init__(space.features(bins), space.n_actions, runs, q_init)
 
 
@@ -44,7 +47,7 @@ class Tiles(LinearValues):
     """Tile coding of continuous observations, or of a grid's rows and columns."""
 
     def __init__(
-        self, space: Space, runs: int = 1, *, bins: int = 8, tilings: int = 8, q_init: float = 0.0
+        self, space: Space, runs: int = 1, *, bins: Counts = 8, tilings: int = 8, q_init: float = 0.0
     ) -> None:
         if space.ranges is None and space.grid_width is None:
             raise InputError("Tiles need a space with ranges or a grid_width.")
@@ -52,19 +55,22 @@ class Tiles(LinearValues):
 
 
 class MLP(ActionValues):
-    """One hidden layer of rectified units. Every action starts at `q_init`, as in a table."""
+    """Rectified units, in one hidden layer or in one for each count of `hidden`. Every action starts at `q_init`, as in a table."""
 
-    def __init__(self, space: Space, runs: int = 1, *, hidden: int = 32, q_init: float = 0.0) -> None:
+    def __init__(self, space: Space, runs: int = 1, *, hidden: Counts = 32, q_init: float = 0.0) -> None:
         super().__init__()
         self.space = space
+        sizes = tuple(hidden) if isinstance(hidden, tuple | list) else (hidden,)
         spread = 1 if space.n_states else 2 / math.sqrt(space.n_inputs)
-        self.hidden_weight = nn.Parameter(
-            torch.randn(runs, space.n_inputs, hidden, dtype=torch.float64) * spread
-        )
-        self.hidden_bias = nn.Parameter(
-            torch.randn(runs, 1, hidden, dtype=torch.float64) * (not space.n_states)
-        )
-        self.weight = nn.Parameter(torch.zeros(runs, hidden, space.n_actions, dtype=torch.float64))
+
+        def normal(rows: int, columns: int, spread: float) -> nn.Parameter:
+            return nn.Parameter(torch.randn(runs, rows, columns, dtype=torch.float64) * spread)
+
+        self.hidden_weight = normal(space.n_inputs, sizes[0], spread)
+        self.hidden_bias = normal(1, sizes[0], not space.n_states)
+        self.later_weights = nn.ParameterList(normal(a, b, math.sqrt(2 / a)) for a, b in pairwise(sizes))
+        self.later_biases = nn.ParameterList(normal(1, size, 0) for size in sizes[1:])
+        self.weight = nn.Parameter(torch.zeros(runs, sizes[-1], space.n_actions, dtype=torch.float64))
         self.bias = nn.Parameter(torch.full((runs, 1, space.n_actions), q_init, dtype=torch.float64))
 
     def forward(self, observation: Tensor) -> Tensor:
@@ -75,4 +81,6 @@ class MLP(ActionValues):
         else:
             inputs = self.space.inputs(observation, self.weight.dtype)
             hidden = torch.baddbmm(self.hidden_bias, inputs, self.hidden_weight)
+        for bias, weight in zip(self.later_biases, self.later_weights, strict=True):
+            hidden = torch.baddbmm(bias, hidden.relu(), weight)
         return torch.baddbmm(self.bias, hidden.relu(), self.weight)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from torch_sarsa.values.features import Features, OneHot, Ranges, Tiling
+from torch_sarsa.errors import InputError
+from torch_sarsa.values.features import Counts, Features, OneHot, Ranges, Tiling
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,14 @@ class Space:
         low, high = torch.tensor(self.ranges, dtype=dtype, device=observation.device).unbind(-1)
         return (2 * observation.to(dtype) - low - high) / (high - low)
 
-    def features(self, bins: int | None = None, tilings: int | None = None) -> Features:
+    def features(self, bins: Counts | None = None, tilings: int | None = None) -> Features:
         """Return a table's features, or with `tilings` those of tile coding."""
         if self.n_states and tilings is None:
             return OneHot(self.n_states)
-        if self.n_states and self.grid_width:
-            sides = ((0.0, self.n_states // self.grid_width), (0.0, self.grid_width))
-            return Tiling(sides, bins or 8, tilings or 1, self.grid_width)
-        assert self.ranges is not None
-        return Tiling(self.ranges, bins or 8, tilings or 1)
+        ranges, width = self.ranges or (), self.grid_width if self.n_states else None
+        if self.n_states and width:
+            ranges = ((0.0, self.n_states // width), (0.0, width))
+        counts = tuple(bins) if isinstance(bins, tuple | list) else (bins or 8,) * len(ranges)
+        if len(counts) != len(ranges):
+            raise InputError(f"bins has {len(counts)} counts, but {len(ranges)} numbers are observed.")
+        return Tiling(ranges, counts, tilings or 1, width)

@@ -43,6 +43,14 @@ class Environment(State):
     def step(self, action: Tensor, stream: Stream) -> Outcome:
         raise NotImplementedError
 
+    def mask(self, state: Tensor) -> Tensor | None:
+        """Return [N, A], the actions that are legal now, or None if all always are.
+
+        Args:
+            state: the latest observation where those are discrete, and otherwise 0.
+        """
+        return None if self.legal is None else self.legal[state]
+
     def tick(self) -> Tensor:
         """Count a step, and return whether it reaches the time limit."""
         self.length = self.length + 1
