@@ -119,7 +119,7 @@ def test_returns_equal_stepping_a_dense_chain(seed, limit):
 def test_optimal_and_unfinished_agree_with_the_policys_own_values_and_graph(seed, gamma):
     model = random_model(seed, 4, rewards=(-1, 0, 0, 0, 0, 1))
     q = tied_tables(model, 8, seed, levels=6)
-    scores = Scorer(model, 3).score(q, gamma)
+    scores = Scorer(model, 4).score(q, gamma)
     try:
         best = optimal(model, gamma).start_value
     except Unbounded:

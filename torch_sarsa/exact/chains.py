@@ -72,12 +72,13 @@ class Followed:
     """N policies, followed from the start to every state that they reach.
 
     Attributes:
-        state: [R], the state of each node.
+        state, depth: [R], the state of each node, and the fewest steps in which its run gets there.
         node, pair, weight: for each action that is taken somewhere, its node, `a * S + s` and probability.
     """
 
     chains: Chains
     state: Ints
+    depth: Ints
     node: Ints
     pair: Ints
     weight: Floats
@@ -99,6 +100,7 @@ class Followed:
         number = np.full(n_runs * n_states, -1, dtype=np.int32)
         frontier = (np.arange(n_runs)[:, None] * n_states + np.flatnonzero(start)).ravel()
         number[frontier] = 0
+        depth, steps = np.zeros_like(number), 0
         while len(frontier):
             budget.spend(20 * CALL)
             found = expand(frontier)[-1]
@@ -106,6 +108,7 @@ class Followed:
             # Of the repeats of a cell, exactly one reads back what it wrote.
             number[found] = order = np.arange(len(found))
             frontier = found[number[found] == order]
+            depth[frontier] = steps = steps + 1
 
         cells = np.flatnonzero(number >= 0)
         number[cells] = np.arange(len(cells))
@@ -119,7 +122,8 @@ class Followed:
         )
         transition.sum_duplicates()
         run, state = np.divmod(cells, n_states)
-        return cls(Chains(transition, start[state], np.bincount(run)), state, node, pair, weight)
+        chains = Chains(transition, start[state], np.bincount(run))
+        return cls(chains, state, depth[cells].astype(np.int64), node, pair, weight)
 
     def mean(self, table: Floats | Flags) -> Floats:
         """Average an [A, S] table over the actions taken at each node, [R]."""

@@ -25,6 +25,13 @@ def reached(graph: csr_array, sources: Flags) -> Flags:
     return found[:root]
 
 
+def reached_within(graph: csr_array, sources: Flags, moves: int) -> Flags:
+    """Return the states that some path of at most `moves` steps from `sources` leads to."""
+    distance = csgraph.dijkstra(graph, indices=np.flatnonzero(sources), unweighted=True, min_only=True)
+    near: Flags = distance <= moves
+    return near
+
+
 def reaching(graph: csr_array, targets: Flags) -> Flags:
     """Return the states from which some path leads to `targets`, those included."""
     return reached(graph.T.tocsr(), targets) if targets.any() else targets

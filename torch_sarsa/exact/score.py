@@ -1,7 +1,8 @@
 """Exact scores of learned Q-tables and policies, many runs at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from torch_sarsa.errors import InputError
 from torch_sarsa.exact.chains import Budget, Followed
 from torch_sarsa.exact.dynamics import Dynamics
 from torch_sarsa.exact.errors import Unbounded
-from torch_sarsa.exact.graph import traps
+from torch_sarsa.exact.graph import reached_within, traps
 from torch_sarsa.exact.linear import magnitude
 from torch_sarsa.exact.policies import checked, greedy_actions
 from torch_sarsa.exact.solve import check_limit, optimal
@@ -49,17 +50,33 @@ class Scorer:
             that is more. A call raises `TooLarge` as soon as the runs so far have spent their share.
 
     Attributes:
-        reachable: [S, A], the legal pairs of the states in which some policy may have to act.
-        can_end: whether any policy can terminate.
+        reachable: [S, A], the legal pairs of the states in which some policy may have to act within the limit.
+        out_of_reach: [S], the states in which some policy would have to act, but for the limit.
+        can_end: whether any policy can terminate within the limit.
     """
 
     def __init__(self, model: MDP, limit: int, max_work: float = 5e9) -> None:
         check_limit(limit)
         self.model, self.limit, self.max_work = model, int(limit), max_work
         self._dynamics = Dynamics.of(model)
-        self._standards: dict[float, _Standard | None] = {}
-        self.reachable: Flags = model.mask & self._dynamics.reachable(model.start)[:, None]
+        self._standards: dict[float, list[_Standard]] = {}
+        near = ever = self._dynamics.reachable(model.start)
+        if ever.sum() > limit:
+            near = reached_within(self._dynamics.follow(self._dynamics.legal), model.start > 0, limit - 1)
+        self.reachable: Flags = model.mask & near[:, None]
+        self.out_of_reach: Flags = ever & ~near
         self.can_end = bool(self._dynamics.ending.T[self.reachable].any())
+
+    def within_reach(self, worth: float) -> MDP:
+        """Return the model in which entering a state that is out of reach ends the episode, and adds `worth`.
+
+        It is the one that a learner solves: it never acts in such a state, so the value there never changes.
+        """
+        model = self.model
+        if not self.out_of_reach.any():
+            return model
+        leaves = self.out_of_reach[model.next_state] & ~model.terminated
+        return replace(model, reward=model.reward + worth * leaves, terminated=model.terminated | leaves)
 
     def returns(self, policies: ArrayLike) -> tuple[Floats, Floats]:
         """Return the expected undiscounted return and the chance of terminating within the limit, [N] each.
@@ -83,15 +100,17 @@ class Scorer:
         A table with NaN or inf at a legal action scores NaN throughout. The keys:
 
         - `greedy_return`, `greedy_steps`: the expected undiscounted return and length within the limit.
-        - `optimal`: 1 if it takes only optimal actions wherever it can get to, and at γ = 1 also collects the
-          value instead of putting that off for ever. Absent if the optimum is unbounded.
+        - `optimal`: 1 if it takes only optimal actions wherever it can get to within the limit, and at γ = 1
+          also collects the value instead of putting that off for ever. Where states are out of reach, it may be
+          optimal for the whole model or for `within_reach(0)`: no learner can tell what lies beyond, and a
+          policy that is right about it is no worse for that. Absent if the optimum is unbounded.
         - `unfinished`: 1 if it has any chance of being trapped for ever. Absent if no policy can end.
         - `value_error`: the RMS of `q - target_q` over the reachable pairs whose [S, A] target is finite.
           Absent without a target.
         """
         tables = self._tables(q, "Q-tables")
-        standard = self._standard(gamma)
-        keys = ["greedy_return", "greedy_steps"] + ["optimal"] * (standard is not None)
+        standards = self._standards_at(gamma)
+        keys = ["greedy_return", "greedy_steps"] + ["optimal"] * bool(standards)
         keys += ["unfinished"] * self.can_end + ["value_error"] * (target_q is not None)
         scores = {key: np.full(len(tables), np.nan) for key in keys}
         target = None if target_q is None else self._tables(np.asarray(target_q)[None], "target values")[0]
@@ -102,14 +121,14 @@ class Scorer:
             if not len(runs):
                 continue
             distinct, which = _distinct(greedy_actions(self.model, batch))
-            for key, values in self._score_greedy(distinct, standard, budget).items():
+            for key, values in self._score_greedy(distinct, standards, budget).items():
                 scores[key][runs] = values[which]
             if target is not None:
                 scores["value_error"][runs] = _rms_error(batch, target, self.reachable & np.isfinite(target))
         return scores
 
     def _score_greedy(
-        self, policies: Flags, standard: _Standard | None, budget: Budget
+        self, policies: Flags, standards: list[_Standard], budget: Budget
     ) -> dict[str, Floats | Flags]:
         followed = Followed.of(self._dynamics, self.model.start, policies, budget)
         chains = followed.chains
@@ -119,24 +138,27 @@ class Scorer:
             "greedy_return": chains.total(visits * followed.mean(self._dynamics.reward)),
             "greedy_steps": chains.total(visits),
         }
-        if standard is not None:
+        in_time = followed.depth < self.limit
+        for standard in standards:
             mistaken = (followed.mean(standard.worse) > 0) | (trapped & standard.unpaid[followed.state])
-            scores["optimal"] = ~chains.anywhere(mistaken)
+            scores["optimal"] = np.logical_or(
+                scores.get("optimal", False), ~chains.anywhere(mistaken & in_time)
+            )
         if self.can_end:
             scores["unfinished"] = chains.anywhere(trapped)
         return scores
 
-    def _standard(self, gamma: float) -> _Standard | None:
+    def _standards_at(self, gamma: float) -> list[_Standard]:
         if gamma not in self._standards:
-            try:
-                best = optimal(self.model, gamma)
-            except Unbounded:
-                self._standards[gamma] = None
-            else:
-                values = np.nan_to_num(best.values, posinf=0, neginf=0)
-                margin = TOLERANCE * magnitude(values, self._dynamics.reward)
-                worse = np.ascontiguousarray(values - margin > best.q.T)
-                self._standards[gamma] = _Standard(worse, (np.abs(values) > margin) & (gamma == 1))
+            standards = []
+            for model in {self.model, self.within_reach(0)}:
+                with suppress(Unbounded):
+                    best = optimal(model, gamma)
+                    values = np.nan_to_num(best.values, posinf=0, neginf=0)
+                    margin = TOLERANCE * magnitude(values, self._dynamics.reward)
+                    worse = np.ascontiguousarray(values - margin > best.q.T)
+                    standards.append(_Standard(worse, (np.abs(values) > margin) & (gamma == 1)))
+            self._standards[gamma] = standards
         return self._standards[gamma]
 
     def _tables(self, given: ArrayLike, name: str) -> Floats:

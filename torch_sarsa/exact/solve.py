@@ -66,6 +66,11 @@ def optimal(model: MDP, gamma: float) -> Optimum:
     return latest[1]
 
 
+def check_bounded(model: MDP) -> None:
+    """Raise `Unbounded` if `optimal` would at γ = 1, without finding the values."""
+    _undiscounted_choices(model, Dynamics.of(model))
+
+
 def _optimum(model: MDP, gamma: float) -> Optimum:
     dynamics = Dynamics.of(model)
     if gamma < 1:
@@ -140,6 +145,15 @@ def _search(dynamics: Dynamics, gamma: float, allowed: Flags, rests: Flags) -> t
 
 
 def _search_undiscounted(model: MDP, dynamics: Dynamics) -> tuple[Ints, Floats]:
+    safe, rests, gaining = _undiscounted_choices(model, dynamics)
+    policy, values = _search(dynamics, 1, safe, rests)
+    values[dynamics.legal.any(0) & ~safe.any(0)] = -np.inf
+    values[gaining] = np.inf
+    return policy, values
+
+
+def _undiscounted_choices(model: MDP, dynamics: Dynamics) -> tuple[Flags, Flags, Flags]:
+    """Return the [A, S] pairs that keep the total finite, those that can rest for ever, and the gaining states."""
     gaining = _gaining_states(model, dynamics)
     allowed = dynamics.legal & ~gaining
     rests = dynamics.sustainable(allowed & (dynamics.reward == 0))
@@ -149,9 +163,7 @@ def _search_undiscounted(model: MDP, dynamics: Dynamics) -> tuple[Ints, Floats]:
     if model.start[doomed].any():
         state = model.states[int(np.argmax(doomed * model.start))]
         raise _unbounded(f"from state {state} no policy is sure to end, and the rewards never stop")
-    policy, values = _search(dynamics, 1, safe, rests)
-    values[gaining], values[doomed] = np.inf, -np.inf
-    return policy, values
+    return safe, rests, gaining
 
 
 def _gaining_states(model: MDP, dynamics: Dynamics) -> Flags:

@@ -33,7 +33,7 @@ class GreedyScorer:
 
     def __init__(self, study: Study) -> None:
         self.study, self.model = study, study.task.model
-        self._fixed_points: dict[tuple[float, str, float], Floats | None] = {}
+        self._fixed_points: dict[tuple[float, str, float, float], Floats | None] = {}
 
     @cached_property
     def exact(self) -> "Scorer":
@@ -51,6 +51,11 @@ class GreedyScorer:
                 return best_return(self.model, self.study.task.limit, max_work=BEST_RETURN_WORK)
         return None
 
+    @property
+    def out_of_reach(self) -> int:
+        """How many states no run can learn, since the time limit ends every episode before it acts there."""
+        return 0 if self.model is None else int(self.exact.out_of_reach.sum())
+
     def fixed_point(self, settings: Settings) -> Floats | None:
         """Return the [S, A] values that this setting approaches at its final exploration, where they are known."""
         from torch_sarsa.exact.evaluate import fixed_point
@@ -65,11 +70,13 @@ class GreedyScorer:
             level = final_rate(settings[name], settings, settings.episodes or np.inf)
         if level and len(self.model.reward) > MOST_EXPLORING_OUTCOMES:
             return None
-        key = (settings.gamma, name if level else "epsilon", level)
+        beyond = settings.gamma * settings.q_init if self.out_of_reach else 0.0
+        key = (settings.gamma, name if level else "epsilon", level, beyond)
         if key not in self._fixed_points:
             self._fixed_points[key] = None
             with suppress(TooLarge, Unbounded):
-                self._fixed_points[key] = fixed_point(self.model, settings.gamma, **{key[1]: level})
+                model = self.exact.within_reach(beyond)
+                self._fixed_points[key] = fixed_point(model, settings.gamma, **{key[1]: level})
         return self._fixed_points[key]
 
     def exactly(self, settings: Settings, parameters: Mapping[str, Tensor]) -> dict[str, Tensor]:
