@@ -45,28 +45,37 @@ def joined(parts: list[Tensors]) -> Tensors:
     }
 
 
+def episode_scores(bins: Tensor, final_return: Tensor, sound: Tensor, falls: bool) -> Tensors:
+    """Return the scores while learning, [N] each, from [N, bins, 4] sums. They are NaN for runs not `sound`."""
+    episodes, returns, lengths, fallen = torch.from_numpy(
+        np.einsum("nbc->cn", bins.numpy(), dtype=np.float64)
+    )
+    scores = {
+        "mean_return": returns / episodes,
+        "final_return": final_return.cpu().double(),
+        "episode_length": lengths / episodes,
+        **({"falls": fallen / episodes} if falls else {}),
+    }
+    return {name: torch.where(sound, values, torch.nan) for name, values in scores.items()}
+
+
 def batch_results(session: Session) -> Tensors:
-    """Return the curves, scores while learning and parameters of a session that has spent its budget."""
+    """Return the curves, scores while learning and parameters of a session, as far as it has got."""
     loop, tally = session.loop, session.loop.tally
     bins, sound = tally.episode_bins.tensor.cpu(), session.sound()
-    episodes, returns, lengths, falls = np.einsum("nbc->cn", bins.numpy(), dtype=np.float64)
-    with np.errstate(invalid="ignore"):
-        scores = {
-            "mean_return": returns / episodes,
-            "final_return": (tally.final_returns / tally.final_episodes).cpu().double().numpy(),
-            "episode_length": lengths / episodes,
-            **({"falls": falls / episodes} if session.study.falls else {}),
-        }
-    scores = {name: np.where(sound[:, -1].numpy(), values, np.nan) for name, values in scores.items()}
-    scores |= {"episodes": episodes, "steps": loop.learner.clock.steps.cpu().numpy().astype(np.float64)}
+    final_return = tally.final_returns / tally.final_episodes
     rewarded = bins.numpy()[..., 1].any(1) | (tally.episode_return != 0).cpu().numpy()
-    scores["rewarded"] = rewarded.astype(float)
-    scores["diverged"] = (~sound[:, -1]).double().numpy()
+    scores = episode_scores(bins, final_return, sound[:, -1], session.study.falls) | {
+        "episodes": torch.from_numpy(bins.numpy()[..., 0].sum(1, dtype=np.float64)),
+        "steps": loop.learner.clock.steps.cpu().double(),
+        "rewarded": torch.from_numpy(rewarded).double(),
+        "diverged": (~sound[:, -1]).double(),
+    }
     return {
         "episode_bins": bins,
         "step_bins": tally.step_bins.tensor.cpu(),
         "sound": sound,
-        **{f"score.{name}": torch.from_numpy(values) for name, values in scores.items()},
+        **prefixed("score.", scores),
         **prefixed("values.", loop.learner.estimate.parameters()),
         **({} if loop.tried is None else {"tried": loop.tried.tensor}),
         **({"legal": loop.env.legal.tensor} if loop.env.legal and not loop.env.legal.shared else {}),
