@@ -20,7 +20,7 @@ from torch_sarsa.exact.evaluate import fixed_point, policy_values
 from torch_sarsa.exact.policies import as_probabilities
 from torch_sarsa.exact.score import Scorer
 from torch_sarsa.exact.solve import best_return, optimal
-from torch_sarsa.reports.csv_files import export_policy
+from torch_sarsa.reports.exports import export_policy
 from torch_sarsa.reports.policy_view import PolicyView
 from torch_sarsa.rules.policies import epsilon_greedy
 from torch_sarsa.settings.options import checked
@@ -69,16 +69,20 @@ class Answer:
     def view(self) -> PolicyView:
         model = self._model
         best = np.arange(model.n_actions) == self.policy.numpy()[:, None]
-        return PolicyView(self.kind, self.states, self.actions, model, self.q.numpy(), model.mask, best)
+        values = np.where(best.any(-1), self.values.numpy(), np.nan)
+        return PolicyView(
+            self.kind, self.states, self.actions, model, self.q.numpy(), model.mask, best, values
+        )
 
     def export(self, path: str | os.PathLike[str]) -> None:
-        """Write the policy and action values as CSV."""
+        """Write the policy and action values as CSV, TSV or JSON, by the ending of the name."""
         export_policy(path, self.view())
 
     def summary(self) -> dict[str, Any]:
         """Return what `solve --json` prints. A value that is not finite is None."""
         return {
             "env": self._task.name,
+            "notes": list(self._task.notes),
             "kind": self.kind,
             "gamma": self.gamma,
             "max_episode_steps": self._task.limit,
@@ -103,7 +107,7 @@ def solve(
     policy: Any = None,
     env_args: Mapping[str, Any] | None = None,
     max_episode_steps: int | None = None,
-    action_mask: bool = False,
+    action_mask: bool | None = None,
 ) -> Answer:
     """Return the optimal values and policy, by dynamic programming.
 

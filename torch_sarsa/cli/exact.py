@@ -3,6 +3,7 @@
 from typing import Annotated, Any
 
 import typer
+from rich.console import RenderableType
 
 from torch_sarsa.cli.options import ENV_HELP, Export, Json, given, present, text_option, with_options
 from torch_sarsa.cli.output import output
@@ -25,9 +26,11 @@ def solve(
 ) -> None:
     """Find the exact answer, by dynamic programming."""
     from torch_sarsa.api import solving
+    from torch_sarsa.reports.exports import POLICY, check_export
     from torch_sarsa.reports.terminal import heat_map_text, policies_text
 
     with output(as_json) as to:
+        check_export(export, POLICY)
         answer = solving.solve_with_returns(
             env, given(options) | present({"epsilon": epsilon, "policy": policy and policy.split(",")})
         )
@@ -44,9 +47,8 @@ def solve(
             f"{summary['env']}: {count(len(answer.states), 'state')}, {count(len(answer.actions), 'action')}",
             "bold",
         )
-        to.finish(
-            summary, [title, table([answer.kind, ""], rows), *policies_text([view]), *heat_map_text(view)]
-        )
+        heading: list[RenderableType] = [title, *map(plain, summary["notes"]), table([answer.kind, ""], rows)]
+        to.finish(summary, [*heading, *policies_text([view]), *heat_map_text(view)])
         if export:
             to.line(f"\nExported to {export}")
 
@@ -75,6 +77,7 @@ def explain(
     """
     from torch_sarsa.api.explaining import explain_run, explain_update
     from torch_sarsa.reports.explanation import explanation_text
+    from torch_sarsa.study.study import TASK_OPTIONS, open_task
 
     lists = {"q_next": q_next, "pi_next": pi_next, "mask": mask}
     numbers = present(
@@ -84,8 +87,10 @@ def explain(
     options = given(options) | present({"steps": steps, "skip": skip})
     with output(as_json) as to:
         if not numbers:
-            updates = explain_run(env or "cliff", **options)
-            to.finish({"steps": updates}, (part for update in updates for part in explanation_text(update)))
+            task = open_task(env or "cliff", options)
+            updates = explain_run(task, **{k: v for k, v in options.items() if k not in TASK_OPTIONS})
+            parts = (part for update in updates for part in explanation_text(update))
+            to.finish({"notes": list(task.notes), "steps": updates}, [*map(plain, task.notes), *parts])
         elif env is not None or options.keys() - {"alpha", "gamma", "epsilon"}:
             raise InputError("Give either the numbers of one update, or ENV and the options of its run.")
         elif q is None or reward is None:

@@ -1,14 +1,21 @@
 """One episode on a grid, as a GIF."""
 
 import io
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
 
+from torch_sarsa.reports.exports import ANIMATION, CREATOR, check_export, write_export
 from torch_sarsa.reports.figures import COLOURS, png, policy_figure
 from torch_sarsa.reports.policy_view import PolicyView
 
 MOST_FRAMES = 200
+
+
+def export_episode(path: Path, view: PolicyView, states: list[int]) -> None:
+    check_export(path, ANIMATION)
+    write_export(path, episode_gif(view, states))
 
 
 def episode_gif(view: PolicyView, states: list[int]) -> bytes:
@@ -32,5 +39,7 @@ def episode_gif(view: PolicyView, states: list[int]) -> bytes:
         draw.text((8, background.height - 16), f"step {step}", fill="black")
     buffer = io.BytesIO()
     durations = [200] * (len(frames) - 1) + [1500]
-    frames[0].save(buffer, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
+    frames[0].save(
+        buffer, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0, comment=CREATOR
+    )
     return buffer.getvalue()

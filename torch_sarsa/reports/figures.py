@@ -17,10 +17,10 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from torch_sarsa.analysis.ranking import contenders, ranking
 from torch_sarsa.analysis.record import Record
 from torch_sarsa.reports.policy_view import PolicyView
-from torch_sarsa.reports.text import plain
+from torch_sarsa.reports.text import number, plain
 from torch_sarsa.study.study import short
 
-MOST_CURVES, MOST_PANELS, MOST_ARROWS = 8, 6, 1600
+MOST_CURVES, MOST_PANELS, MOST_ARROWS, WIDEST_LABELLED = 8, 6, 1600, 13
 LETTER_PIXELS = 8
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#0072B2", "#009E73", "#D55E00", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
@@ -41,11 +41,17 @@ def new_figure(width: float, height: float, **options: Any) -> Figure:
 
 
 def png(figure: Figure) -> bytes:
+    return rendered(figure, "png")
+
+
+def rendered(figure: Figure, kind: str, **metadata: str) -> bytes:
+    """Return the figure as the content of a `png`, `pdf` or `svg` file."""
     buffer = io.BytesIO()
+    options: dict[str, Any] = {"pil_kwargs": {"compress_level": 3}} if kind == "png" else {}
     with warnings.catch_warnings():
         # A letter that the font lacks is drawn as a box, which says enough.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(buffer, format="png", pil_kwargs={"compress_level": 3})
+        figure.savefig(buffer, format=kind, metadata=metadata, **options)
     return buffer.getvalue()
 
 
@@ -59,14 +65,14 @@ def draw_policy(axes: Axes, view: PolicyView, colour: str = COLOURS[2], title: s
     """Draw a grid's values as shades, the greedy actions as arrows and the likeliest path as a line."""
     assert view.grid is not None
     cells = np.array([list(row) for row in view.grid.rows])
-    acting = ~np.isin(cells, list(TERRAIN)).ravel() & (True if view.seen is None else view.seen)
-    values = np.ma.masked_invalid(np.where(acting, view.values, np.nan)).reshape(cells.shape)
+    values = np.ma.masked_invalid(np.where(view.shown, view.values, np.nan)).reshape(cells.shape)
+    # A few very low values would leave all the rest one shade.
     low, high = np.percentile(values.compressed(), [2, 100]) if values.count() else (0, 0)
     axes.imshow(values, cmap="Greys_r", vmin=low - (high - low) * 1.2 - 1e-12, vmax=high + (high - low) * 0.1)
     terrain = np.select([cells == kind for kind in TERRAIN], range(len(TERRAIN)), np.nan)
     axes.imshow(terrain, cmap=ListedColormap(list(TERRAIN.values())), vmin=0, vmax=len(TERRAIN) - 1)
     if cells.size <= MOST_ARROWS:
-        state, action = np.nonzero(view.best & acting[:, None])
+        state, action = np.nonzero(view.best & view.shown[:, None])
         moves = np.array(view.grid.moves, float)[action]
         moves *= 0.55 / np.hypot(*moves.T).clip(1)[:, None]
         row, column = np.divmod(state, cells.shape[1])
@@ -79,13 +85,21 @@ def draw_policy(axes: Axes, view: PolicyView, colour: str = COLOURS[2], title: s
             "pivot": "middle",
         }
         axes.quiver(column, row, moves[:, 1], moves[:, 0], color="#222222", headwidth=4.5, zorder=3, **style)
+        stays = ~moves.any(1)
+        axes.scatter(column[stays], row[stays], s=20, facecolors="none", edgecolors="#222222", zorder=3)
+    if max(cells.shape) <= WIDEST_LABELLED:
+        for cell, reward in view.exit_rewards.items():
+            y, x = divmod(cell, cells.shape[1])
+            ink = "black" if cells[y, x] == "G" else "white"
+            axes.text(x, y, f"{reward:+.3g}", color=ink, ha="center", va="center", fontsize=8, zorder=4)
     row, column = np.divmod(view.path, cells.shape[1])
     axes.plot(column, row, color=colour, linewidth=5, alpha=0.7, marker="o", markersize=10, markevery=[0])
     axes.set(xticks=[], yticks=[])
     letters = int(axes.get_position(original=True).width * axes.figure.bbox.width / LETTER_PIXELS)
     lines = textwrap.wrap(title or view.title, max(letters, 20), max_lines=2, placeholder=" …")
     axes.set_title("\n".join(map(literal, lines)), fontsize=11 - len(lines), y=1, pad=4)
-    axes.set_xlabel(f"values from {low:.3g} (dark) to {high:.3g} (light); line: likeliest path", fontsize=8)
+    lowest, highest = (number(value, 3) for value in view.value_range)
+    axes.set_xlabel(f"values from {lowest} (dark) to {highest} (light); line: likeliest path", fontsize=8)
 
 
 def policy_figure(view: PolicyView, title: str | None = None) -> Figure:
@@ -189,10 +203,10 @@ def overview(records: Sequence[Record], best_return: float | None, run: int | st
     )
     axes.set_title(literal(f"{study.task.name}: {over}{shown}"), fontsize=11, y=1)
     across = min(len(panels), 3)
-    for number, (view, colour) in enumerate(panels):
-        bottom = (rows - 1 - number // 3) * panel + 0.35
+    for index, (view, colour) in enumerate(panels):
+        bottom = (rows - 1 - index // 3) * panel + 0.35
         place = (
-            0.02 + number % 3 * 0.97 / across,
+            0.02 + index % 3 * 0.97 / across,
             bottom / height,
             0.97 / across - 0.01,
             (panel - 0.75) / height,
@@ -211,8 +225,8 @@ def sensitivity(records: Sequence[Record], results: Sequence[dict[str, Any]], op
             line[x] = max(line.get(x, result[by]), result[by], key=lambda found: found["mean"])
     figure = new_figure(7, 4.4, layout="constrained")
     axes = figure.add_subplot()
-    for number, (name, line) in enumerate(lines.items()):
-        xs, colour = sorted(line), COLOURS[number % len(COLOURS)]
+    for index, (name, line) in enumerate(lines.items()):
+        xs, colour = sorted(line), COLOURS[index % len(COLOURS)]
         mean, low, high = np.array([[line[x][key] for x in xs] for key in ("mean", "low", "high")], float)
         axes.plot(xs, mean, marker="o", markersize=4, color=colour, label=literal(name))
         axes.fill_between(xs, low, high, color=colour, alpha=0.2, linewidth=0)

@@ -28,7 +28,8 @@ class PolicyView:
     """The greedy policy of one run, or an exact answer.
 
     Attributes:
-        q, legal, best: [S, A]: the values, the legal actions, and those that the policy takes.
+        q, legal, best: [S, A]: the values, the actions known to be legal, and those that the policy prefers.
+        values: [S], what each state is worth under the policy; NaN where it has no action.
         seen: [S], the states in which the run acted; None for an exact answer.
         run: which run it is, if any.
     """
@@ -40,6 +41,7 @@ class PolicyView:
     q: Floats
     legal: Flags
     best: Flags
+    values: Floats
     seen: Flags | None = None
     run: int | None = None
 
@@ -50,21 +52,50 @@ class PolicyView:
         q = None if task.states is None else record.table(run)
         if task.states is None or q is None or record.learning_scores["diverged"][run]:
             return None
-        values, legal = q[0].detach().cpu().double(), record.legal(run)
-        best = best_actions(values, torch.tensor(legal)).numpy() & legal
+        table, legal = q[0].detach().cpu().double(), record.legal(run)
+        best = best_actions(table, torch.tensor(legal)).numpy() & legal
+        values = np.where(best.any(-1), table.numpy()[np.arange(len(best)), best.argmax(-1)], np.nan)
         seen = record.of_run(run, "tried")[""][0].any(-1).cpu().numpy()
         kind = f", the {which}" if which in ("best", "median") and record.settings.runs > 1 else ""
         title = f"{record.label} (run {run}{kind})"
-        return cls(title, task.states, task.actions, task.model, values.numpy(), legal, best, seen, run)
+        return cls(
+            title, task.states, task.actions, task.model, table.numpy(), legal, best, values, seen, run
+        )
 
     @property
     def grid(self) -> Grid | None:
         return self.model.grid if self.model else None
 
     @cached_property
-    def values(self) -> Floats:
-        """[S], the value of the action taken; NaN where there is none."""
-        return np.where(self.best.any(-1), self.q[np.arange(len(self.q)), self.best.argmax(-1)], np.nan)
+    def shown(self) -> Flags:
+        """[S], the states whose action and value are worth showing."""
+        shown: Flags = np.any(self.best, axis=1) & (True if self.seen is None else self.seen)
+        return shown & ~np.isin(list("".join(self.grid.rows)), list("G#*")) if self.grid else shown
+
+    @property
+    def value_range(self) -> tuple[float, float]:
+        """The lowest and the highest of the finite values shown."""
+        values = self.values[self.shown & np.isfinite(self.values)]
+        return (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
+
+    @property
+    def unseen(self) -> int:
+        """How many states the run never acted in, less those that are known to have no action."""
+        if self.seen is None:
+            return 0
+        return int((~self.seen & (self.model.mask.any(-1) if self.model else True)).sum())
+
+    @cached_property
+    def exit_rewards(self) -> dict[int, float]:
+        """What entering each goal or hole of the grid pays, if two goals or two holes pay differently."""
+        assert self.model is not None and self.grid is not None
+        model, kinds = self.model, "".join(self.grid.rows)
+        exits = zip(
+            model.next_state[model.terminated].tolist(), model.reward[model.terminated].tolist(), strict=True
+        )
+        rewards = {state: reward for state, reward in exits if kinds[state] in "G*"}
+        different = {(kinds[state], reward) for state, reward in rewards.items()}
+        return rewards if len(different) > len(dict(different)) else {}
 
     @cached_property
     def path(self) -> list[int]:

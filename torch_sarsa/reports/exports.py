@@ -1,0 +1,127 @@
+"""The files that users ask for by name. The name's ending chooses the format."""
+
+import csv
+import io
+import json
+import math
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from torch_sarsa.errors import InputError
+from torch_sarsa.reports.policy_view import PolicyView
+from torch_sarsa.reports.spreadsheet import as_text
+from torch_sarsa.storage.files import reason, write_whole
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+POLICY, FIGURE, ANIMATION = (".csv", ".tsv", ".json"), (".png", ".pdf", ".svg"), (".gif",)
+# Stored in a picture's metadata, which tells it from the user's own.
+CREATOR = "Drawn by torch_sarsa"
+# How an earlier export begins. A document that embeds a PDF of ours has its metadata too, but not its header.
+EARLIER_EXPORT = {
+    ".csv": b"(\xef\xbb\xbf)?state,action,value,ties",
+    ".tsv": b"(\xef\xbb\xbf)?state\taction\tvalue\tties",
+    ".json": rb'\{\s*"format": "torch_sarsa policy"',
+    ".png": b"\x89PNG.{,1000}" + CREATOR.encode(),
+    ".pdf": b"%PDF-1.4\n%\xac\xdc \xab\xba\n.*" + CREATOR.encode(),
+    ".svg": rb"<\?xml.{,1000}" + CREATOR.encode(),
+    ".gif": b"GIF8.{,1000}" + CREATOR.encode(),
+}
+MOST_READ = 2**26
+
+
+def check_export(path: Path | None, suffixes: Sequence[str]) -> None:
+    """Refuse a name that asks for none of these formats, or that holds anything but an earlier export."""
+    if path is None:
+        return
+    if (suffix := path.suffix.lower()) not in suffixes:
+        raise InputError(f"Cannot write {path}: its name must end in {' or '.join(suffixes)}.")
+    try:
+        with path.open("rb") as file:
+            content = file.read(MOST_READ)
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {reason(error)}.") from None
+    if content and not re.match(EARLIER_EXPORT[suffix], content, re.DOTALL):
+        raise InputError(f"{path} holds something else, so it is left alone. Choose another name.")
+
+
+def write_export(path: Path, content: bytes) -> None:
+    """Write to a path that `check_export` has passed."""
+    try:
+        write_whole(path, content)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {reason(error)}.") from None
+
+
+def export_figure(path: Path, figure: "Figure") -> None:
+    from torch_sarsa.reports.figures import rendered
+
+    check_export(path, FIGURE)
+    write_export(path, rendered(figure, path.suffix.lower()[1:], Creator=CREATOR))
+
+
+def export_policy(path: str | os.PathLike[str], view: PolicyView) -> None:
+    """Write each state's action and values."""
+    check_export(path := Path(path), POLICY)
+    suffix = path.suffix.lower()
+    write_export(path, _json(view) if suffix == ".json" else _table(view, "," if suffix == ".csv" else "\t"))
+
+
+def _columns(view: PolicyView, actions: Sequence[str]) -> tuple[dict[str, list[Any]], list[list[Any]]]:
+    """Return the `action`, `value` and `ties` of each state, and its row of q. What is absent is None."""
+    acts, first = view.best.any(-1), view.best.argmax(-1)
+    # Exact values that are equal in truth may differ by rounding.
+    taken = np.take_along_axis(view.q, first[:, None], -1)
+    alike = np.isclose(view.q, taken, rtol=1e-10, atol=0) & view.legal & (view.seen is None)
+    # Only a model can say that a state without an action is an end, and so worth 0.
+    values = np.where(acts, view.values.astype(object), np.array(0.0 if view.model else None))
+    columns = {
+        "action": np.where(acts, np.array(actions, object)[first], np.array(None)).tolist(),
+        "value": values.tolist(),
+        "ties": (view.best | alike).sum(-1).tolist(),
+    }
+    return columns, np.where(view.legal, view.q.astype(object), np.array(None)).tolist()
+
+
+def _table(view: PolicyView, delimiter: str) -> bytes:
+    columns, q = _columns(view, [as_text(action, delimiter) for action in view.actions])
+    columns = {"state": [as_text(state, delimiter) for state in view.states], **columns}
+    if view.seen is not None:
+        columns |= {"seen": np.where(view.seen, "yes", "no").tolist(), "run": [view.run] * len(q)}
+    writer = csv.writer(text := io.StringIO(), delimiter=delimiter)
+    writer.writerow([*columns, *(as_text(f"q_{action}", delimiter) for action in view.actions)])
+    writer.writerows([*cells, *values] for *cells, values in zip(*columns.values(), q, strict=True))
+    # Excel reads a file as UTF-8 only if it starts with a byte order mark.
+    return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig")
+
+
+def _json(view: PolicyView) -> bytes:
+    columns, q = _columns(view, view.actions)
+    columns["value"] = list(map(_finite, columns["value"]))
+    if view.seen is not None:
+        columns["seen"] = view.seen.tolist()
+    columns["q"] = [
+        {action: _finite(value) for action, value in zip(view.actions, row, strict=True) if value is not None}
+        for row in q
+    ]
+    entries = (dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True))
+    document = {
+        "format": "torch_sarsa policy",
+        "title": view.title,
+        "run": view.run,
+        "actions": list(view.actions),
+        "states": dict(zip(view.states, entries, strict=True)),
+    }
+    return (json.dumps(document, indent=2, allow_nan=False) + "\n").encode()
+
+
+def _finite(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None
