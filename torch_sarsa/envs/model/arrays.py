@@ -14,6 +14,8 @@ Flags = NDArray[np.bool_]
 
 def as_numbers(given: Any, name: str) -> NDArray[Any]:
     """Return real numbers of whichever type they have."""
+    if np.ma.is_masked(given):
+        raise InputError(f"{name} has masked entries. Say what they are with {name}.filled(0).")
     if hasattr(given, "detach"):
         tensor = given.detach().cpu().to_dense()
         given = tensor.double() if tensor.is_floating_point() else tensor

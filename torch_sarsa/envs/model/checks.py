@@ -1,20 +1,16 @@
 """What must hold of every model. Compiled code and the exact solvers rely on it."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from torch_sarsa.envs.model.arrays import Flags, check_indices, check_shape
+from torch_sarsa.envs.model.fields import Grid, ModelFields
 from torch_sarsa.errors import InputError
-
-if TYPE_CHECKING:
-    from torch_sarsa.envs.model.mdp import MDP, Grid
 
 SUM_TOLERANCE = 1e-9
 CELLS = "SG.#*"
 
 
-def check_model(model: "MDP") -> None:
+def check_model(model: ModelFields) -> None:
     """Raise `InputError` unless the fields of `model` agree with its docstring and with each other."""
     _check_shapes(model)
     _check_outcomes(model)
@@ -25,7 +21,7 @@ def check_model(model: "MDP") -> None:
         _check_grid(model.grid, model.n_states, model.n_actions)
 
 
-def _check_shapes(model: "MDP") -> None:
+def _check_shapes(model: ModelFields) -> None:
     offsets, count = model.offsets, model.probability.size
     if not (count and model.n_states and model.n_actions):
         raise InputError("A model needs at least one state, one action and one outcome.")
@@ -39,7 +35,7 @@ def _check_shapes(model: "MDP") -> None:
     check_indices(model.next_state, model.n_states, "next_state")
 
 
-def _check_outcomes(model: "MDP") -> None:
+def _check_outcomes(model: ModelFields) -> None:
     rules = [
         ("probability", model.probability > 0, "from 0 to 1, with impossible outcomes left out"),
         ("reward", np.isfinite(model.reward), "finite"),
@@ -60,7 +56,7 @@ def _check_outcomes(model: "MDP") -> None:
         raise InputError(f"The probabilities of {owner} add up to {total:.10g}, not 1.")
 
 
-def _check_dead_ends(model: "MDP", can_act: Flags) -> None:
+def _check_dead_ends(model: ModelFields, can_act: Flags) -> None:
     goes_on = model.terminated | can_act[model.next_state]
     if not goes_on.all():
         outcome = int(goes_on.argmin())
@@ -70,7 +66,7 @@ def _check_dead_ends(model: "MDP", can_act: Flags) -> None:
         )
 
 
-def _check_start(model: "MDP", can_act: Flags) -> None:
+def _check_start(model: ModelFields, can_act: Flags) -> None:
     if not (model.start >= 0).all() or abs(model.start.sum() - 1) > SUM_TOLERANCE:
         raise InputError("start must hold probabilities that are at least 0 and add up to 1.")
     stuck = (model.start > 0) & ~can_act
@@ -79,7 +75,7 @@ def _check_start(model: "MDP", can_act: Flags) -> None:
         raise InputError(f"An episode cannot start in state {label!r}, which has no legal action.")
 
 
-def _check_grid(grid: "Grid", n_states: int, n_actions: int) -> None:
+def _check_grid(grid: Grid, n_states: int, n_actions: int) -> None:
     cells = "".join(grid.rows)
     if len(cells) != n_states or len(set(map(len, grid.rows))) != 1 or not set(cells) <= set(CELLS):
         raise InputError(f"The grid must be a rectangle of {n_states} cells, each one of {' '.join(CELLS)}.")
@@ -87,6 +83,6 @@ def _check_grid(grid: "Grid", n_states: int, n_actions: int) -> None:
         raise InputError(f"The grid must have a (row, column) move for each of the {n_actions} actions.")
 
 
-def _owner(model: "MDP", outcome: int) -> str:
+def _owner(model: ModelFields, outcome: int) -> str:
     state, action = divmod(int(model.pair[outcome]), model.n_actions)
     return f"state {model.states[state]!r}, action {model.actions[action]!r}"

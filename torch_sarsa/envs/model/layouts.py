@@ -1,4 +1,4 @@
-"""Conversions between the ways in which a model is written down: matrices, padded lists and rows."""
+"""Conversions between the ways in which a model is written down: padded lists and rows."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,7 +17,7 @@ from torch_sarsa.envs.model.arrays import (
     check_shape,
     read_only,
 )
-from torch_sarsa.envs.model.labels import as_labels
+from torch_sarsa.envs.model.labels import Numbered, as_labels
 from torch_sarsa.errors import InputError, unknown
 
 MAX_PAIRS = 100_000_000
@@ -76,33 +76,12 @@ def rows_from_padded(outcomes: dict[str, Any], mask: Any, states: Any, actions: 
     if probability.ndim != 3 or not probability.size:
         shape = list(probability.shape)
         raise InputError(f"probability must have shape [states, actions, outcomes], not {shape}.")
-    legal, labels = _legal_and_labels(mask, states, actions, *probability.shape[:2])
+    legal, labels = legal_and_labels(mask, states, actions, *probability.shape[:2])
     listed = (probability != 0) & legal[:, :, None]
     state, action, _ = np.nonzero(listed)
-    _check_listed(legal, state, action, labels)
+    check_listed(legal, state, action, labels)
     columns = {name: column[listed] for name, column in _columns(outcomes, probability.shape).items()}
     return {"state": state, "action": action, **columns, **labels}
-
-
-def rows_from_matrices(P: Any, R: Any, terminal: Any, mask: Any, states: Any, actions: Any) -> dict[str, Any]:
-    """Return the arguments of `MDP.from_rows` from P[A, S, S] and R[S], R[S, A] or R[A, S, S]."""
-    matrices = _matrices(P, "P")
-    n_states, n_actions = matrices[0].shape[0], len(matrices)
-    legal, labels = _legal_and_labels(mask, states, actions, n_states, n_actions)
-    ends = _terminal_flags(terminal, labels["states"])
-    legal = legal & ~ends[:, None]
-
-    parts = []
-    for action, matrix in enumerate(matrices):
-        state, next_state = matrix.nonzero()
-        keep = legal[state, action]
-        state, next_state = state[keep], next_state[keep]
-        parts.append((state, np.full(len(state), action), next_state, _entries(matrix, state, next_state)))
-    state, taken, next_state, probability = map(np.concatenate, zip(*parts, strict=True))
-    _check_listed(legal, state, taken, labels)
-    reward = _rewards(R, state, taken, next_state, n_states, n_actions)
-    outcomes = {"probability": probability, "reward": reward, "terminated": ends[next_state]}
-    return {"state": state, "action": taken, "next_state": next_state, **outcomes, **labels}
 
 
 def _or(given: Any, default: Any) -> Any:
@@ -130,43 +109,45 @@ def _is_rounded(totals: Floats) -> Flags:
 def _start_distribution(start: Any, states: Sequence[str], can_act: Flags) -> Floats:
     if start is None:
         return can_act / max(int(can_act.sum()), 1)
-    if isinstance(start, str) or as_numbers(start, "start").ndim == 0:
-        return _named_states(start, states, "start").astype(np.float64)
+    if isinstance(start, str) or _is_label(start, states) or as_numbers(start, "start").ndim == 0:
+        return np.bincount(state_indices(start, states, "start"), minlength=len(states)).astype(np.float64)
     weights = as_floats(start, "start")
     check_shape(weights, can_act.shape, "start", "one probability a state; or give a single state")
     return weights / weights.sum() if _is_rounded(weights.sum(keepdims=True)).all() else weights
 
 
-def _terminal_flags(terminal: Any, states: Sequence[str]) -> Flags:
-    named = list(terminal) if isinstance(terminal, set | frozenset) else _or(terminal, [])
-    if not _are_labels(named) and (flags := as_numbers(named, "terminal")).dtype == np.bool_:
-        check_shape(flags, (len(states),), "terminal", "one flag a state")
-        return flags
-    return _named_states(named, states, "terminal")
-
-
-def _are_labels(named: Any) -> bool:
-    return isinstance(named, str | list | tuple) and any(isinstance(name, str) for name in named)
-
-
-def _named_states(named: Any, states: Sequence[str], name: str) -> Flags:
-    """Return [S] flags from one or several states, given by index or by label."""
-    if _are_labels(named):
+def state_indices(named: Any, states: Sequence[str], name: str) -> Ints:
+    """Return the indices of one or several states, each given by index or by label."""
+    if isinstance(named, str) or _is_label(named, states):
+        named = [named]
+    if isinstance(named, list | tuple) and any(isinstance(each, str | tuple) for each in named):
         index = {label: position for position, label in enumerate(states)}
         try:
-            named = [index[label] for label in ([named] if isinstance(named, str) else named)]
+            return np.array([index[str(each)] for each in named])
         except KeyError as error:
             raise unknown(f"{name} state", error.args[0], states[:10_000]) from None
     indices = as_ints(named, name)
-    check_indices(indices, len(states), name)
-    if indices.size == len(states) > 2 and indices.max() <= 1:
+    if indices.squeeze().ndim > 1:
+        raise InputError(f"{name} must list states one by one, but its shape is {list(indices.shape)}.")
+    indices = indices.ravel()
+    if indices.size == len(states) > 1 and indices.max() <= 1:
         raise InputError(f"{name} looks like a flag for each state: give it as booleans, or list the states.")
-    flags = np.zeros(len(states), dtype=np.bool_)
-    flags[indices] = True
-    return flags
+    labels = () if isinstance(states, Numbered) else set(states)
+    for number in indices.tolist():
+        if str(number) in labels and (str(number),) != states[number : number + 1]:
+            raise InputError(
+                f"{name} {number} may be an index or a label, and those are different states. "
+                f"Give the label as text, such as '{number}'."
+            )
+    check_indices(indices, len(states), name)
+    return indices
 
 
-def _legal_and_labels(
+def _is_label(named: Any, states: Sequence[str]) -> bool:
+    return isinstance(named, tuple) and str(named) in states
+
+
+def legal_and_labels(
     mask: Any, states: Any, actions: Any, n_states: int, n_actions: int
 ) -> tuple[Flags, dict[str, Sequence[str]]]:
     labels = {}
@@ -179,7 +160,7 @@ def _legal_and_labels(
     return legal, labels
 
 
-def _check_listed(legal: Flags, state: Ints, action: Ints, labels: dict[str, Sequence[str]]) -> None:
+def check_listed(legal: Flags, state: Ints, action: Ints, labels: dict[str, Sequence[str]]) -> None:
     """Refuse a row of zeros, which would otherwise make its action illegal unnoticed."""
     empty = legal.copy()
     empty[state, action] = False
@@ -189,59 +170,3 @@ def _check_listed(legal: Flags, state: Ints, action: Ints, labels: dict[str, Seq
             f"The probabilities of state {labels['states'][s]!r}, action {labels['actions'][a]!r} add up "
             "to 0, not 1. If the action is illegal there, say so with mask."
         )
-
-
-def _is_sparse(matrix: Any) -> bool:
-    return hasattr(matrix, "tocsr")
-
-
-def _is_matrix_list(given: Any) -> bool:
-    if isinstance(given, np.ndarray):
-        return given.dtype == object and given.ndim == 1
-    return isinstance(given, list | tuple) and any(map(_is_sparse, given))
-
-
-def _matrices(given: Any, name: str) -> list[Any]:
-    """Return one [S, S] matrix an action, each a float array or in SciPy's CSR form."""
-    wanted = f"{name} must have shape [actions, states, states]"
-    if _is_matrix_list(given):
-        matrices = [part.tocsr() if _is_sparse(part) else as_floats(part, name) for part in given]
-        shapes = sorted({matrix.shape for matrix in matrices})
-        if len(shapes) != 1 or len(shapes[0]) != 2 or shapes[0][0] != shapes[0][1]:
-            raise InputError(f"{wanted}, but its matrices have shapes {shapes}.")
-        return matrices
-    if _is_sparse(given):
-        raise InputError(f"{wanted}: give a list with one sparse matrix for each action.")
-    array = as_floats(given, name)
-    if array.ndim != 3 or array.shape[1] != array.shape[2] or not array.size:
-        swapped = array.ndim == 3 and array.shape[0] == array.shape[2]
-        hint = f" For [states, actions, states], pass {name}.swapaxes(0, 1)." if swapped else ""
-        raise InputError(f"{wanted}, not {list(array.shape)}.{hint}")
-    return list(array)
-
-
-def _entries(matrix: Any, rows: Ints, columns: Ints) -> Floats:
-    return as_floats(matrix[rows, columns], "A matrix").ravel() if len(rows) else np.zeros(0)
-
-
-def _rewards(R: Any, state: Ints, action: Ints, next_state: Ints, n_states: int, n_actions: int) -> Floats:
-    """Return the reward of each row; the rows are in order of action."""
-    if _is_matrix_list(R):
-        matrices = _matrices(R, "R")
-        shape = (len(matrices), *matrices[0].shape)
-    else:
-        matrices = R = as_floats(R.toarray() if _is_sparse(R) else R, "R")  # type: ignore[assignment]
-        shape = R.shape
-    if shape == (n_states,):
-        return np.asarray(R[state])
-    if shape == (n_states, n_actions):
-        return np.asarray(R[state, action])
-    if shape == (n_actions, n_states, n_states):
-        cuts = np.searchsorted(action, np.arange(1, n_actions))
-        return np.concatenate(
-            list(map(_entries, matrices, np.split(state, cuts), np.split(next_state, cuts)))
-        )
-    raise InputError(
-        f"R must have shape [{n_states}] (states), [{n_states}, {n_actions}] (states, actions) or "
-        f"[{n_actions}, {n_states}, {n_states}] (actions, states, states), not {list(shape)}."
-    )
