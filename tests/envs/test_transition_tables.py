@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from envs.model_reading import best_values, by_label
@@ -21,13 +22,18 @@ ROBOT_MODEL = {
 
 
 @pytest.fixture
-def read(tmp_path):
-    def read(text, **env_args):
+def load(tmp_path):
+    def load(text, **env_args):
         path = tmp_path / "table.CSV"
         path.write_bytes(text.encode())
-        return load_task(str(path), env_args).model
+        return load_task(str(path), env_args)
 
-    return read
+    return load
+
+
+@pytest.fixture
+def read(load):
+    return lambda text, **env_args: load(text, **env_args).model
 
 
 def one_action(*probabilities):
@@ -88,7 +94,9 @@ def test_starts_are_named_by_label(read, start, expected):
     ("written", "meant"),
     [
         ((0.33, 0.33, 0.33), (1 / 3, 1 / 3, 1 / 3)),
-        ((0.333, 0.666), (1 / 3, 2 / 3)),
+        (("33.3%",) * 3, (1 / 3, 1 / 3, 1 / 3)),
+        ((0.13, 0.88), (1 / 8, 7 / 8)),
+        ((0.12, 0.12, 0.75), (1 / 8, 1 / 8, 3 / 4)),
         ((0.5, 0.167, 0.167, 0.167), (1 / 2, 1 / 6, 1 / 6, 1 / 6)),
         ((0.33, 0.33, 0.34), (0.33, 0.33, 0.34)),
         ((0.123, 0.456, 0.42), (123 / 999, 456 / 999, 420 / 999)),
@@ -98,10 +106,60 @@ def test_rounded_probabilities_are_restored(read, written, meant):
     assert read(one_action(*written)).probability == pytest.approx(meant, abs=1e-15)
 
 
-@pytest.mark.parametrize("written", [(0.3, 0.3, 0.3), (0.5, 0.49), (0.7, 0.2, 0.09), (1, 1), (0, 0)])
+@pytest.mark.parametrize("form", [".3f", ".4f", ".6f", ".3g", ".6g"])
+def test_a_table_that_a_program_rounded_is_repaired(read, form):
+    exact = np.random.default_rng(0).dirichlet([2] * 5, 200)
+    rows = [f"s,{action},s,{chance:{form}},{k}\n" for (action, k), chance in np.ndenumerate(exact)]
+
+    model = read(HEADER + "".join(rows))
+
+    assert model.probability == pytest.approx(exact.ravel(), abs=2 * 10.0 ** -int(form[1]))
+
+
+def test_single_precision_is_no_gap(load):
+    task = load(one_action(*np.float32([0.1, 0.2, 0.7]).tolist()))
+
+    assert task.model.probability == pytest.approx([0.1, 0.2, 0.7], abs=1e-7)
+    assert len(task.notes) == 1
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        (0.55, 0.44),  # 5/9 rounds to 0.56.
+        (0.333, 0.666),
+        (0.12, 0.87),
+        (0.3, 0.3, 0.3),
+        (0.5, 0.49),
+        (0.7, 0.2, 0.09),
+        (0.5, 0.3, 0.199),
+        (0.9, 0.0995),
+        (0.995, 0.0049),
+        (0.99999, 0),
+        (0.12345, 0.45678, 0.41877),
+        (1, 1),
+        (0, 0),
+    ],
+)
 def test_a_gap_that_rounding_does_not_explain_names_the_pair_and_its_lines(read, written):
     with pytest.raises(InputError, match=r"lines 2, 3.*state 's', action 'a' add up to"):
         read(one_action(*written))
+
+
+def test_the_notes_say_how_a_table_was_read(load):
+    assert load(ROBOT).notes == (
+        "Read as a table of 4 rows, 3 states and 3 actions, with 2 starts ('low', 'high'). "
+        "The episode ends on 1 row, and the table has 1 terminal state ('flat').",
+    )
+    text = one_action(0.33, 0.33, 0.33).replace("reward", "cost,final") + "s,b,s,1,0\n"
+    assert load(text).notes == (
+        "Read as a table of 4 rows, 1 state and 2 actions, with 1 start ('s'). "
+        "No row ends the episode, and no state is terminal.",
+        "Each cost is negated, so a cost of 5 is a reward of -5.",
+        "Ignored 1 column: 'final'.",
+        "Repaired 1 set of rounded probabilities. The largest change is on lines 2, 3, 4 (state 's', "
+        "action 'a'): 0.33, 0.33, 0.33 became 0.3333333, 0.3333333, 0.3333333.",
+    )
 
 
 def test_a_number_that_reads_two_ways_needs_the_decimal_mark_stated(read):

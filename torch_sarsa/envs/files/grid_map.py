@@ -53,7 +53,7 @@ OPTIONS = {
 }
 
 
-def read_grid_map(path: Path, env_args: Mapping[str, object]) -> MDP:
+def read_grid_map(path: Path, env_args: Mapping[str, object]) -> tuple[MDP, list[str]]:
     """Return the model of the map in a file. `env_args` are among `OPTIONS`."""
     options = parse_options("grid map", OPTIONS, env_args)
     rows = _rows(path, read_text(path, "grid map", MAX_MEGABYTES))
@@ -66,7 +66,7 @@ def read_grid_map(path: Path, env_args: Mapping[str, object]) -> MDP:
         raise InputError(f"{path} has no start. Mark one with S, or give the argument start=ROW,COLUMN.")
     if not any("G" in row for row in cells):
         raise InputError(f"{path} has no goal. Mark one with G.")
-    return grid_model(cells, **options)
+    return grid_model(cells, **options), []
 
 
 def _rows(path: Path, text: str) -> list[_Row]:

@@ -14,4 +14,4 @@ READERS = {".txt": read_grid_map, ".csv": read_transition_table}
 def file_task(path: Path, env_args: Mapping[str, object]) -> Task:
     if path.suffix.lower() not in READERS:
         raise InputError(f"Cannot read {path}: a grid map must end in .txt, and a transition table in .csv.")
-    return ModelTask.of(path.name, READERS[path.suffix.lower()](path, env_args))
+    return ModelTask.of(path.name, *READERS[path.suffix.lower()](path, env_args))

@@ -1,4 +1,4 @@
-"""What the cells of a transition table mean: labels, truth values and rounded probabilities."""
+"""What the cells of a transition table mean: labels and truth values."""
 
 import re
 import unicodedata
@@ -8,15 +8,11 @@ from itertools import chain
 import numpy as np
 
 from torch_sarsa.envs.files.sheet import Column
-from torch_sarsa.envs.model.arrays import Flags, Floats, Ints
-from torch_sarsa.envs.model.layouts import ROUNDING
+from torch_sarsa.envs.model.arrays import Flags, Ints
 from torch_sarsa.envs.options import TRUTH
 
 _TRUTH = TRUTH | {"": False, "t": True, "f": False, "y": True, "n": False, "1.0": True, "0.0": False}
 _INTEGER = re.compile(r"-?[0-9]{1,30}(\.0+)?")
-LARGEST_DENOMINATOR = 12
-# In units of the last digit written: more than a half, so that 0.66 passes for two thirds.
-_FURTHEST = 0.7
 
 
 def read_labels(columns: Sequence[Column], case_sensitive: bool) -> tuple[list[str], list[Ints]]:
@@ -59,33 +55,3 @@ def read_flags(column: Column) -> Flags:
         if value is None:
             raise column.error_at(cell, f"{cell.strip()!r} is not true or false (nor yes, no, 1 or 0).")
     return np.fromiter(map(values.__getitem__, column.cells), np.bool_)
-
-
-def undo_rounding(probability: Floats, group: Ints) -> tuple[Floats, Flags]:
-    """Make each group add up to 1 where rounding explains its gap. Also return the rows where it does not.
-
-    Rounded simple fractions (0.33 three times) become those fractions. Otherwise, a gap smaller than
-    rounding to three decimals can leave, and under 0.01, is spread in proportion.
-    """
-    gap = np.abs(np.bincount(group, probability) - 1)
-    rows = np.flatnonzero(gap[group] > ROUNDING)
-    probability, unexplained = probability.copy(), np.zeros(len(group), np.bool_)
-    written, group = probability[rows], group[rows]
-
-    last_digit = np.full(len(rows), 1e-6)
-    for decimals in range(5, 1, -1):
-        last_digit[np.round(written, decimals) == written] = 10.0**-decimals
-    pending = np.ones(len(rows), np.bool_)
-    for denominator in range(3, LARGEST_DENOMINATOR + 1):
-        parts = np.round(written * denominator)
-        far = np.abs(parts / denominator - written) > _FURTHEST * last_digit
-        far |= (parts == 0) & (written > 0)
-        fits = pending & ((np.bincount(group, far) == 0) & (np.bincount(group, parts) == denominator))[group]
-        probability[rows[fits]] = parts[fits] / denominator
-        pending &= ~fits
-
-    allowed = np.minimum(np.bincount(group, written > 0)[group] * 0.0005, 0.01)
-    near = pending & (gap[group] < allowed - 1e-12)
-    probability[rows[near]] /= np.bincount(group, written)[group[near]]
-    unexplained[rows[pending & ~near]] = True
-    return probability, unexplained

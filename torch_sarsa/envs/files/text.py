@@ -1,5 +1,6 @@
-"""Reading a user's text file."""
+"""Reading a user's text file, and speaking of what is in it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from torch_sarsa.errors import InputError
@@ -30,3 +31,11 @@ def read_text(path: Path, kind: str, max_megabytes: int) -> str:
 def at(path: Path, line: int, column: int | str | None, problem: str) -> InputError:
     """Return the error for a place in a file. Lines and columns count from 1."""
     return InputError(f"{path}, line {line}{'' if column is None else f', column {column}'}: {problem}")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(items: Sequence[object], most: int = 5) -> str:
+    return ", ".join(map(str, items[:most])) + ", ..." * (len(items) > most)

@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from torch_sarsa.envs.files.numerals import MARKS, read_numbers
+from torch_sarsa.envs.files.probabilities import adding_up
 from torch_sarsa.envs.files.sheet import Column, Header, find_header, key, read_columns, read_lines
-from torch_sarsa.envs.files.table_cells import read_flags, read_labels, undo_rounding
-from torch_sarsa.envs.model.arrays import Flags, Floats, Ints
+from torch_sarsa.envs.files.table_cells import read_flags, read_labels
+from torch_sarsa.envs.files.text import counted, listed
+from torch_sarsa.envs.model.arrays import Flags, Ints
 from torch_sarsa.envs.model.layouts import MAX_PAIRS
 from torch_sarsa.envs.model.mdp import MDP
 from torch_sarsa.envs.options import Option, flag, one_of, parse_options
@@ -52,8 +54,8 @@ OPTIONS = {
 }
 
 
-def read_transition_table(path: Path, env_args: Mapping[str, object]) -> MDP:
-    """Return the model in a CSV file. `env_args` are among `OPTIONS`."""
+def read_transition_table(path: Path, env_args: Mapping[str, object]) -> tuple[MDP, list[str]]:
+    """Return the model in a CSV file, and sentences that say how it was read. `env_args` are among `OPTIONS`."""
     options = parse_options("transition table", OPTIONS, env_args)
     columns = _columns(path)
     header = columns["state"].header
@@ -67,7 +69,7 @@ def read_transition_table(path: Path, env_args: Mapping[str, object]) -> MDP:
         size = f"{len(states):,} states x {len(actions):,} actions"
         raise InputError(f"{path} has {size}, more than the limit of {MAX_PAIRS:,} pairs.")
     probability, reward = read_numbers([columns["probability"], columns["reward"]], options["decimal"])
-    probability = _checked(columns["probability"], probability, state, action, states, actions)
+    probability, repairs = adding_up(columns["probability"], probability, state, action, states, actions)
 
     declared = _flag_states(options["terminal"], states, "terminal")
     can_act = (np.bincount(state, minlength=len(states)) > 0) & ~declared
@@ -80,7 +82,7 @@ def read_transition_table(path: Path, env_args: Mapping[str, object]) -> MDP:
     start = can_act if options["start"] is None else _flag_states(options["start"], states, "start")
     if not start.any():
         raise InputError(f"{path} is left with no state to start in.")
-    return MDP.from_rows(
+    model = MDP.from_rows(
         state,
         action,
         next_state,
@@ -90,6 +92,31 @@ def read_transition_table(path: Path, env_args: Mapping[str, object]) -> MDP:
         start=start / start.sum(),
         states=states,
         actions=actions,
+    )
+    notes = [_description(model, len(state), can_act)]
+    if name_of["reward"] == "cost":
+        notes.append("Each cost is negated, so a cost of 5 is a reward of -5.")
+    used = {column.position for column in columns.values()}
+    if ignored := [repr(name) for place, name in enumerate(header.names) if name and place not in used]:
+        notes.append(f"Ignored {counted(len(ignored), 'column')}: {listed(ignored)}.")
+    return model, notes + repairs
+
+
+def _description(model: MDP, rows: int, can_act: Flags) -> str:
+    def named(flags: Flags, noun: str) -> str:
+        labels = [repr(model.states[state]) for state in np.flatnonzero(flags)]
+        return f"{counted(len(labels), noun)} ({listed(labels)})"
+
+    size = (
+        f"{counted(rows, 'row')}, {counted(model.n_states, 'state')} and {counted(model.n_actions, 'action')}"
+    )
+    ends = f"The episode ends on {counted(int(model.terminated.sum()), 'row')}"
+    terminal = (
+        "no state is terminal" if can_act.all() else f"the table has {named(~can_act, 'terminal state')}"
+    )
+    return (
+        f"Read as a table of {size}, with {named(model.start > 0, 'start')}. "
+        f"{ends if model.terminated.any() else 'No row ends the episode'}, and {terminal}."
     )
 
 
@@ -132,27 +159,6 @@ def _positions(header: Header) -> dict[str, int]:
     if missing:
         raise header.error(None, f"there is no column for {', '.join(missing)}. {_EXPECTED}")
     return positions
-
-
-def _checked(
-    column: Column, written: Floats, state: Ints, action: Ints, states: list[str], actions: list[str]
-) -> Floats:
-    """Return probabilities that add up to 1 for each state and action."""
-    if (outside := (written < 0) | (written > 1 + 1e-9)).any():
-        row = int(outside.argmax())
-        raise column.error(row, f"the probability {column.cells[row].strip()} is not from 0 to 1.")
-    _, group = np.unique(state * len(actions) + action, return_inverse=True)
-    probability, wrong = undo_rounding(written, group)
-    if wrong.any():
-        row = int(wrong.argmax())
-        rows = np.flatnonzero(group == group[row])
-        lines = ", ".join(str(column.lines[other]) for other in rows[:12]) + ", ..." * (len(rows) > 12)
-        raise InputError(
-            f"{column.header.path}, line{'s' if len(rows) > 1 else ''} {lines}: the probabilities of state "
-            f"{states[state[row]]!r}, action {actions[action[row]]!r} add up to "
-            f"{written[rows].sum():.6g}, not 1."
-        )
-    return probability
 
 
 def _check_exits(column: Column, goes_on: Flags, next_state: Ints, can_act: Flags, states: list[str]) -> None:
