@@ -104,7 +104,7 @@ def test_a_file_typed_on_windows_is_read_and_names_files_beside_itself():
     ],
 )
 def test_a_bad_study_file_is_refused(text, cause):
-    Path("study.toml").write_text(text)
+    Path("study.toml").write_text(text if text.startswith(("env =", "[")) else f'{text}\nenv = "cliff"')
 
     assert cause in refusal("train --config study.toml")
 
@@ -114,3 +114,61 @@ def test_a_study_file_that_cannot_be_read_is_refused():
 
     assert "UTF-8" in refusal("train --config study.toml")
     assert "Cannot read absent.toml" in refusal("train --config absent.toml")
+
+
+@pytest.mark.parametrize("text", ["", "runs = 3", 'env = ""', 'env = " "'])
+def test_a_study_file_without_a_task_trains_none_unless_one_is_given(text):
+    Path("study.toml").write_text(text)
+
+    assert "names no task" in refusal("train --config study.toml")
+    assert ts.sweep("windy", config="study.toml", runs=2, steps=10).summary()["env"] == "windy"
+
+
+def test_an_empty_name_is_no_task():
+    assert "env is empty" in refusal("train ''")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'env = "marker:Task-v0"',
+        'env = "marker.py:Task"',
+        'env = ["cliff", "marker:Task-v0"]',
+        'env = "cliff"\nALGO = "sarsa,marker:rule"',
+        'env = "cliff"\nalgo = ["sarsa", ["marker.py:rule"]]',
+        'env = "cliff"\npolicy = "marker:rule"',
+        'env = "cliff"\nvalues = "marker.py:rule"',
+    ],
+)
+def test_a_study_file_runs_no_code_by_itself(line):
+    Path("marker.py").write_text("open('imported', 'w').close()\n")
+    Path("study.toml").write_text(line)
+
+    assert "--allow-code" in refusal("train --config study.toml")
+    with pytest.raises(ts.InputError, match="allow_code=True"):
+        ts.sweep(config="study.toml")
+    Path("study.toml").write_text(f"{line}\nallow_code = true")
+    assert "Unknown option 'allow_code'" in refusal("train --config study.toml")
+    assert not Path("imported").exists()
+
+
+def test_the_code_of_a_study_file_runs_once_it_is_allowed():
+    Path("greatest.py").write_text("def rule(next):\n    return next.q.amax(-1)\n")
+    Path("study.toml").write_text('env = "cliff"\nalgo = ["greatest.py:rule", "q-learning"]')
+
+    run(f"train --config study.toml --allow-code {SMALL} --out run")
+
+    assert_same_learning(ts.load("run")[:1], ts.load("run")[1:])
+
+
+def test_out_lies_relative_to_the_study_file_that_names_it():
+    Path("studies").mkdir()
+    Path("studies/study.toml").write_text('env = "cliff"\nout = "first"')
+
+    run(f"train --config studies/study.toml {SMALL}")
+    run(f"train --config studies/study.toml {SMALL} --out second")
+
+    assert {str(path.parent) for path in Path().rglob("manifest.json")} == {
+        str(Path("studies/first")),
+        "second",
+    }

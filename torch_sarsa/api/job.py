@@ -16,10 +16,10 @@ from torch_sarsa.jobs.trainer import Progress, Saving, Trainer
 from torch_sarsa.learners.build import LearnerFactory
 from torch_sarsa.reports.text import command, console
 from torch_sarsa.settings.options import CODE_OPTIONS
-from torch_sarsa.storage.files import reason, write_whole
+from torch_sarsa.storage.files import reason
 from torch_sarsa.storage.folder import Folder
 from torch_sarsa.storage.manifest import Manifest
-from torch_sarsa.storage.study_file import STUDY, study_text
+from torch_sarsa.storage.study_file import study_text
 from torch_sarsa.study.study import Study
 
 
@@ -40,16 +40,23 @@ class Job(ExitStack):
         return self._train(manifest, factories, None)
 
     def in_folder(
-        self, manifest: Manifest, factories: list[LearnerFactory], folder: Folder, checkpoint_seconds: float
+        self,
+        manifest: Manifest,
+        factories: list[LearnerFactory],
+        folder: Folder,
+        checkpoint_seconds: float,
+        earlier_study: str = "",
     ) -> Results:
         with _saying_how_to_resume(folder, manifest):
             log = None
             if self.ranks.leads:
                 from torch_sarsa.reports.tensorboard_log import TensorBoardLog
 
+                log = TensorBoardLog(
+                    folder.path, manifest.study, manifest.first_labels or manifest.study.labels
+                )
                 folder.write(manifest)
-                write_whole(folder.path / STUDY, study_text(manifest).encode())
-                log = TensorBoardLog(folder.path, manifest.study)
+                folder.write_study(study_text(manifest), earlier_study)
             saving = Saving(folder, checkpoint_seconds, self.signals, log or Log())
             results = self._train(manifest, factories, saving)
             with self.signals.at_once():

@@ -13,11 +13,12 @@ from torch_sarsa.api.results import Result, Results
 from torch_sarsa.errors import InputError
 from torch_sarsa.learners.build import LearnerFactory
 from torch_sarsa.scoring.greedy import GreedyScorer
-from torch_sarsa.settings.options import Handling
+from torch_sarsa.settings.options import Handling, checked
+from torch_sarsa.settings.parsers import flag
 from torch_sarsa.storage.folder import Folder, new_folder_under
 from torch_sarsa.storage.manifest import Entry, Manifest, fingerprint
 from torch_sarsa.storage.resuming import prepare_to_resume, with_code
-from torch_sarsa.storage.study_file import with_study_file
+from torch_sarsa.storage.study_file import study_text, with_study_file
 from torch_sarsa.study.plan import learner_factories, plan
 from torch_sarsa.study.study import make_study
 
@@ -46,7 +47,8 @@ def sweep(env: Any = None, *, config: PathLike | None = None, **options: Any) ->
     """Train every combination of the options that are given as lists.
 
     Args:
-        config: a TOML study file, which the other arguments override.
+        config: a TOML study file, which the other arguments override. Code that it names runs only with
+            `allow_code=True`.
         options: every option of `torch-sarsa train`, such as `algo`, `alpha`, `episodes`, `runs` and `out`; also
             `progress=True` to show the settings and a progress bar, and `distributed=True` to share the runs
             among the processes of `torchrun`, of which only rank 0 gets the results.
@@ -118,11 +120,12 @@ def resume(
             )
 
         manifest = job.ranks.announce(open_folder)
+        earlier_study = study_text(manifest)
         factories, handling = job.ranks.each(make_ready)
         if episodes or steps:
             job.ranks.announce(check_room)
         job.hold_signals()
-        return job.in_folder(manifest, factories, folder, handling.checkpoint_seconds)
+        return job.in_folder(manifest, factories, folder, handling.checkpoint_seconds, earlier_study)
 
 
 @dataclass(frozen=True)
@@ -138,8 +141,13 @@ class _Request:
     def read(cls, options: dict[str, Any], config: PathLike | None, single: bool) -> "_Request":
         options = {name: value for name, value in options.items() if value is not None}
         default_out = options.pop("out") if isinstance(options.get("out"), NewFolderIn) else None
-        options, optional = (options, set()) if config is None else with_study_file(config, options)
+        allow_code = checked("allow_code", options.pop("allow_code", False), flag)
+        options, optional = (
+            (options, set()) if config is None else with_study_file(config, options, allow_code)
+        )
         env, out = options.pop("env", "cliff"), options.pop("out", None)
+        if isinstance(env, str) and not env.strip():
+            raise InputError("env is empty. Name a task, such as cliff.")
         handling = Handling.take_from(options)
         if not isinstance(out, str | os.PathLike | None):
             raise InputError(f"out must be the path of a folder, not {out!r}.")

@@ -22,6 +22,9 @@ def train(
         Path | None, text_option("DIR", "Where to save. Default: a new folder under runs/.")
     ] = None,
     config: Annotated[Path | None, text_option("FILE.toml", "A study file, which options override.")] = None,
+    allow_code: Annotated[
+        bool, typer.Option("--allow-code", help="Run the Python code that the study file names.")
+    ] = False,
     as_json: Json = False,
     **options: Any,
 ) -> None:
@@ -33,10 +36,8 @@ def train(
     from torch_sarsa.api.training import NewFolderIn, sweep
 
     with output(as_json) as to:
-        where = out or NewFolderIn(Path("runs"))
-        _finish(
-            to, sweep(env, config=config, out=where, progress=to.screen, distributed=True, **given(options))
-        )
+        options = given(options) | {"out": out or NewFolderIn(Path("runs")), "allow_code": allow_code}
+        _finish(to, sweep(env, config=config, progress=to.screen, distributed=True, **options))
 
 
 def resume(

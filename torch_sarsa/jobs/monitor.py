@@ -52,7 +52,7 @@ class Monitor:
         return sorted(stop for stop in stops if stop >= passed and session.edges[stop - 1] > scored_up_to)
 
     def score_sample(self, entry: Entry, session: Session, shards: Shards, stop: int) -> None:
-        own, parameters = {}, session.loop.learner.estimate.parameters()
+        own, parameters = {}, session.parameters()
         sound = session.sound(slice(stop - 1, stop))[:, 0]
         for piece, runs in rows(session.batch):
             if piece.start < SAMPLE_RUNS:

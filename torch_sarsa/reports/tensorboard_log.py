@@ -1,9 +1,9 @@
 """One TensorBoard run for each setting, written while it trains."""
 
 import json
-import shutil
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +18,10 @@ from torch_sarsa.envs.model.mdp import Floats
 from torch_sarsa.jobs.monitor import Log
 from torch_sarsa.reports.policy_view import PolicyView
 from torch_sarsa.scoring.curves import curves
-from torch_sarsa.storage.folder import file_name
+from torch_sarsa.storage.files import refuse_link, write_whole
+from torch_sarsa.storage.folder import EVENTS, LOGS, OWN_EVENTS, file_name
 from torch_sarsa.study.study import Study
 
-FOLDER = "tensorboard"
 MOST_PICTURES = 12
 HPARAMS = ("algo", "alpha", "gamma", "epsilon")
 METRICS = ("mean_return", "final_return", "greedy_return")
@@ -29,15 +29,20 @@ BAND = {"returns": {"mean with 95% interval": ["Margin", ["return/mean", "return
 
 
 class TensorBoardLog(Log):
-    """A resumed job writes its curves again from the start, so that no point is doubled or missing."""
+    """A resumed job writes its curves again from the start, so that no point is doubled or missing.
 
-    def __init__(self, out: Path, study: Study) -> None:
-        self.study = study
-        shutil.rmtree(out / FOLDER, ignore_errors=True)
-        names = [file_name(label) for label in study.labels]
+    Args:
+        labels: name the runs. They are the settings' first labels, so that a resumed job finds its runs again.
+    """
+
+    def __init__(self, out: Path, study: Study, labels: list[str]) -> None:
+        self.study, self._files = study, dict[int, Path]()
+        names = [file_name(label) for label in labels]
         if len({name.lower() for name in names}) < len(names):
             names = [f"{name}_{index + 1}" for index, name in enumerate(names)]
-        self.paths = [out / FOLDER / name / f"events.out.tfevents.{time.time_ns()}" for name in names]
+        self._folders = [out / LOGS / name for name in names]
+        for folder in self._folders:
+            refuse_link(folder)
 
     def points(self, setting: int, first: int, sums: Floats) -> None:
         values = curves(sums, self.study.settings[setting], self.study.falls)
@@ -77,9 +82,9 @@ class TensorBoardLog(Log):
         )
 
     def _write(self, setting: int, events: Iterable[Event]) -> None:
-        path, now = self.paths[setting], time.time()
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
+        path, now = self._files.get(setting), time.time()
+        if path is None or not path.exists():
+            path = self._files[setting] = _new_event_file(self._folders[setting])
             # The start of a session tells a TensorBoard that is already running to forget earlier points.
             start = Event(step=0, session_log=SessionLog(status=SessionLog.START))
             events = [
@@ -93,6 +98,21 @@ class TensorBoardLog(Log):
             for event in events:
                 event.wall_time = now
                 writer.write(event.SerializeToString())
+
+
+def _new_event_file(folder: Path) -> Path:
+    """Make a file that TensorBoard reads after the job's earlier ones, and empty those.
+
+    They stay, as a running TensorBoard stops for good once the file that it is reading has gone.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    stamp = time.time_ns()
+    for earlier in folder.glob(OWN_EVENTS):
+        stamp = max(stamp, int(earlier.name.removeprefix(EVENTS)) + 1)
+        with suppress(PermissionError):  # Windows keeps a file that is open.
+            write_whole(earlier, b"", durable=False)
+    (path := folder / f"{EVENTS}{stamp}").touch(exist_ok=False)
+    return path
 
 
 def _scalars(step: int, values: Iterable[tuple[str, float]]) -> Event:

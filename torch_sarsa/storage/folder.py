@@ -1,8 +1,8 @@
 """A run folder on disk. `manifest.json` is replaced last, and names only files that are whole."""
 
 import itertools
+import os
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -15,10 +15,14 @@ from safetensors.torch import load_file, save_file
 from torch_sarsa.envs.files.model_file import model_bytes, read_model
 from torch_sarsa.errors import InputError
 from torch_sarsa.scoring.batch_results import Tensors
-from torch_sarsa.storage.files import checksum, reason, write_whole
+from torch_sarsa.storage.files import PARTIAL, checksum, reason, refuse_link, write_whole
 from torch_sarsa.storage.manifest import Entry, Manifest, decode, encode, verified
 
-MANIFEST, MODEL, LOCK, BATCHES = "manifest.json", "model.safetensors", ".lock", "tables"
+MANIFEST, MODEL, STUDY, LOCK = "manifest.json", "model.safetensors", "study.toml", ".lock"
+BATCHES, LOGS = "tables", "tensorboard"
+# The user's own event files have a host's name after the time.
+EVENTS = "events.out.tfevents."
+OWN_EVENTS = EVENTS + "[0-9]" * 19
 
 
 def file_name(text: str) -> str:
@@ -65,12 +69,21 @@ class Folder:
     def locked(self) -> Iterator[None]:
         """Keep other processes from writing. The system frees the lock if this one dies."""
         with _refusing(f"Cannot write to {self.path}"):
+            self._refuse_links()
             try:
                 lock = FileLock(self.path / LOCK, timeout=0).acquire()
             except Timeout:
                 raise InputError(f"{self.path} is in use: another process is writing to it.") from None
         with lock:
             yield
+
+    def _refuse_links(self) -> None:
+        """Refuse a folder in which writing would change something that lies outside it."""
+        for name in (LOCK, BATCHES, LOGS):
+            refuse_link(self.path / name)
+        # Some releases of filelock empty the file, which a hard link may share with another name.
+        if (lock := self.path / LOCK).exists() and (not lock.is_file() or lock.stat().st_size):
+            raise InputError(f"{lock} should be an empty file. Move it out of the folder.")
 
     @contextmanager
     def created(self, manifest: Manifest, made_here: bool) -> Iterator[None]:
@@ -94,12 +107,22 @@ class Folder:
                 raise
 
     def _remove(self, made: list[Path]) -> None:
-        """Empty the folder, and remove the folders that were `made` for it, unless others have come to use them."""
-        with suppress(OSError):
-            for path in sorted(self.path.iterdir(), key=lambda path: path.name == LOCK):
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
-            for path in made:
+        """Remove what the job wrote, and the folders that were `made` for it, unless others have come to use them."""
+        events = list(self.path.glob(f"{LOGS}/*/{OWN_EVENTS}"))
+        for path in (*events, *(self.path / name for name in (MANIFEST, MODEL, STUDY, LOCK))):
+            with suppress(OSError):
+                path.unlink()
+        for path in (*(file.parent for file in events), self.path / LOGS, self.path / BATCHES, *made):
+            with suppress(OSError):
                 path.rmdir()
+
+    def write_study(self, text: str, earlier: str) -> None:
+        """Write the study file. One that the user has changed from its `earlier` text is kept, under a new name."""
+        path = self.path / STUDY
+        if path.is_file() and path.read_bytes() not in (text.encode(), earlier.encode()):
+            names = (path.with_stem(f"study-edited-{number}") for number in itertools.count(1))
+            path.rename(next(name for name in names if not os.path.lexists(name)))
+        write_whole(path, text.encode())
 
     def write(self, manifest: Manifest) -> None:
         write_whole(self.path / MANIFEST, encode(manifest))
@@ -136,8 +159,9 @@ class Folder:
         entry.file, entry.sha256, entry.new_alpha = path.name, checksum(path), False
         self.write(manifest)
         # A process that was killed while it saved leaves hidden, unfinished files.
-        for old in [*folder.glob(f"batch{number}-*"), *folder.glob(".partial-*"), *folder.glob(".tmp*")]:
-            if old != path:
+        spent = rf"(batch{number}|{re.escape(PARTIAL)}batch\d+)-\d+\.safetensors|\.tmp[A-Za-z0-9]{{6}}"
+        for old in folder.iterdir():
+            if old != path and re.fullmatch(spent, old.name):
                 with suppress(PermissionError):  # Windows keeps a file that is still mapped.
                     old.unlink()
 

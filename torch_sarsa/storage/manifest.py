@@ -49,6 +49,7 @@ class Manifest:
         score: whether greedy policies are scored even where tables are dropped.
         findings: what was worked out once all batches had finished, so that opening the run need not.
         earlier_alphas: [α, the budget up to which it held], for each that an extension has replaced.
+        first_labels: of the settings, before a new budget changed any.
     """
 
     study: Study
@@ -59,6 +60,7 @@ class Manifest:
     model_sha256: str | None = None
     findings: dict[str, Any] | None = None
     earlier_alphas: list[tuple[float | str, int]] = field(default_factory=list)
+    first_labels: list[str] = field(default_factory=list)
 
 
 def encode(manifest: Manifest) -> bytes:
@@ -73,6 +75,7 @@ def encode(manifest: Manifest) -> bytes:
             "edges": edges,
             "edges_of": [edges.index(tuple(each.tolist())) for each in study.edges],
             "name": task.name,
+            "notes": task.notes,
             "limit": task.limit,
             "gymnasium": from_gymnasium(task),
             "masked": from_gymnasium(task) and task.in_gymnasium().masked,
@@ -106,13 +109,15 @@ def verified(text: bytes) -> dict[str, Any]:
 
 
 def decode(body: dict[str, Any], model: MDP | None) -> Manifest:
-    """Return the manifest. Nothing that it names is imported: the user's own code stays as text."""
+    """Return the manifest. Nothing that it names is imported: the user's own code stays as text.
+
+    An option that the saved run lacks gets the default of its field in `Settings`, which must therefore mean
+    what training did before the option existed.
+    """
     saved = body["study"]
-    settings = [Settings(**row) for row in saved["settings"]]
-    ranges = settings[0].ranges and tuple((low, high) for low, high in settings[0].ranges)
-    task = _task(saved, settings[0], model, ranges)
+    settings = [Settings.from_plain(row) for row in saved["settings"]]
+    task = replace(_task(saved, settings[0], model, settings[0].ranges), notes=tuple(saved.get("notes", ())))
     edges = [np.array(each) for each in saved["edges"]]
-    settings = [replace(each, ranges=ranges) for each in settings]
     study = Study(task, saved["source"], settings, saved["swept"], [edges[i] for i in saved["edges_of"]])
     entries = [
         Entry(**entry | {"pieces": [Slice(*piece) for piece in entry["pieces"]]}) for entry in body["entries"]

@@ -109,6 +109,7 @@ def extend(manifest: Manifest, episodes: int | None, steps: int | None, alpha: f
     edges = [extended_edges(each, budget, settings[0].curve_points == "all") for each in study.edges]
     if alpha is not None and settings[0].alpha != study.settings[0].alpha:
         manifest.earlier_alphas.append((study.settings[0].alpha, old_budget))
+    manifest.first_labels = manifest.first_labels or study.labels
     manifest.study, manifest.findings = replace(study, settings=settings, edges=edges), None
     for entry in manifest.entries:
         entry.finished, entry.new_alpha = False, entry.new_alpha or alpha is not None

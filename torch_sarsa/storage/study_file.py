@@ -8,24 +8,25 @@ from typing import Any
 
 import tomli_w
 
-from torch_sarsa.errors import InputError
-from torch_sarsa.settings.options import CODE_OPTIONS, OPTIONS, checked
-from torch_sarsa.settings.parsers import keywords
+from torch_sarsa.envs.files.readers import READERS
+from torch_sarsa.errors import InputError, unknown
+from torch_sarsa.settings.options import CODE_OPTIONS, HANDLING, OPTIONS, checked
+from torch_sarsa.settings.parsers import alternatives, keywords
+from torch_sarsa.settings.wording import typed
 from torch_sarsa.storage.folder import MANIFEST, MODEL, Folder
 from torch_sarsa.storage.manifest import Manifest
 from torch_sarsa.study.study import TASK_OPTIONS
 
-STUDY = "study.toml"
 MAX_BYTES = 10 * 2**20
-FILE_SUFFIXES = (".txt", ".csv", ".safetensors")
+FILE_SUFFIXES = (*READERS, ".safetensors")
 
 
 def with_study_file(
-    path: str | os.PathLike[str], given: Mapping[str, Any]
+    path: str | os.PathLike[str], given: Mapping[str, Any], allow_code: bool
 ) -> tuple[dict[str, Any], set[str]]:
     """Return the file's options overridden by those `given`, and those that an override may leave without effect.
 
-    Files that it names lie relative to it.
+    Files that it names lie relative to it. Code that it names is refused, unless that is allowed or overridden.
     """
     path = Path(path)
     try:
@@ -39,12 +40,23 @@ def with_study_file(
     options = {name.lower().replace("-", "_"): value for name, value in written.items()}
     if len(options) < len(written):
         raise InputError(f"{path} gives an option twice, in two spellings.")
-    if str(options.get("env")).lower().endswith(FILE_SUFFIXES):
-        options["env"] = path.parent / options["env"]
-    if (path.parent / MANIFEST).exists():
-        _refuse_code(path, options, given)
-        if "env" not in given and options["env"] == path.parent / MODEL:
-            Folder(path.parent).read()
+    known = ["env", "out", *OPTIONS, *HANDLING]
+    if strangers := [name for name in options if name not in known]:
+        raise unknown("option", strangers[0], known)
+    if "env" not in given and not str(options.get("env", "")).strip():
+        own = " A saved run cannot name your own code." * (path.parent / MANIFEST).exists()
+        raise InputError(
+            f'{path} names no task.{own} Give ENV beside it, or add a line such as env = "cliff".'
+        )
+    if isinstance(options.get("env"), str) and options["env"].lower().endswith(FILE_SUFFIXES):
+        options["env"] = path.parent / Path(options["env"]).expanduser()
+    if isinstance(options.get("out"), str):
+        options["out"] = path.parent / Path(options["out"]).expanduser()
+    for name in ("env", *CODE_OPTIONS):
+        if name not in given and not isinstance(options.get(name), Path) and ":" in str(options.get(name)):
+            options[name] = _allowed(path, name, options[name], allow_code)
+    if "env" not in given and options["env"] == path.parent / MODEL and (path.parent / MANIFEST).exists():
+        Folder(path.parent).read()
     if "episodes" in given or "steps" in given:
         options |= {"episodes": None, "steps": None}
     for name in {"env_args", "algo_args"} & options.keys() & given.keys():
@@ -53,13 +65,20 @@ def with_study_file(
     return options | dict(given), optional
 
 
-def _refuse_code(path: Path, options: Mapping[str, Any], given: Mapping[str, Any]) -> None:
-    for name in ("env", *CODE_OPTIONS):
-        value = options.get(name, ":" if name == "env" else "")
-        if name not in given and not isinstance(value, Path) and ":" in str(value):
-            raise InputError(
-                f"The {name} of {path} is your own code, which is never imported from a saved run. Give {name} again."
-            )
+def _allowed(path: Path, name: str, value: Any, allow_code: bool) -> Any:
+    """Return an option that names code, with each `file.py:name` in it relative to the study file."""
+    if not allow_code:
+        raise InputError(
+            f"The {name} of {path} is {value!r}. That is your own code or somebody else's, and a study file "
+            f"runs none by itself. Give {name} again, or add {typed(allow_code=True)} if you trust the file."
+        )
+    listed = [value] if name == "env" else checked(name, value, alternatives)
+    return _distinct(
+        [
+            str(path.parent / each) if ".py:" in str(each) and isinstance(each, str) else each
+            for each in listed
+        ]
+    )
 
 
 def study_text(manifest: Manifest) -> str:
