@@ -67,7 +67,7 @@ def batch_results(session: Session) -> Tensors:
     rewarded = bins.numpy()[..., 1].any(1) | (tally.episode_return != 0).cpu().numpy()
     scores = episode_scores(bins, final_return, sound[:, -1], session.study.falls) | {
         "episodes": torch.from_numpy(bins.numpy()[..., 0].sum(1, dtype=np.float64)),
-        "steps": loop.learner.clock.steps.cpu().double(),
+        "steps": torch.tensor(session.steps(), dtype=torch.float64),
         "rewarded": torch.from_numpy(rewarded).double(),
         "diverged": (~sound[:, -1]).double(),
     }
@@ -76,7 +76,7 @@ def batch_results(session: Session) -> Tensors:
         "step_bins": tally.step_bins.tensor.cpu(),
         "sound": sound,
         **prefixed("score.", scores),
-        **prefixed("values.", loop.learner.estimate.parameters()),
+        **prefixed("values.", session.parameters()),
         **({} if loop.tried is None else {"tried": loop.tried.tensor}),
         **({"legal": loop.env.legal.tensor} if loop.env.legal and not loop.env.legal.shared else {}),
     }
