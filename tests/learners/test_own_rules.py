@@ -196,7 +196,7 @@ def test_a_value_that_a_rule_closes_over_is_read_again_for_each_job():
         ({"algo": lambda next: next.values}, r"failed on line \d+: AttributeError"),
         ({"algo": q_sigma}, "needs a value for sigma"),
         ({"algo": mellowmax, "algo_args": {"omgea": 1}}, "omgea would have no effect"),
-        ({"algo": "no_such_module:rule"}, "Cannot import no_such_module:rule"),
+        ({"algo": "no_such_module:rule"}, "Cannot import no_such_module"),
         ({"policy": lambda q, mask: q}, "not negative"),
         ({"policy": lambda q, mask: q[:, 0]}, r"shape \[runs, actions\]"),
         ({"policy": lambda q, mask, epsilon, temperature: q.exp()}, "not both"),

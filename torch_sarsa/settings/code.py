@@ -7,27 +7,36 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from torch_sarsa.errors import InputError, unknown
 
 
-def named_object(text: str) -> Any:
-    """Return what `module:name` or `file.py:name` names. A module may be in the current folder."""
-    where, _, name = text.rpartition(":")
-    path = Path(where if where.endswith(".py") else f"{where}.py").resolve()
-    module_name, folder = (path.stem, path.parent) if where.endswith(".py") else (where, Path.cwd())
-    if where.endswith(".py") and not path.is_file():
-        raise InputError(f"Cannot import {text}: there is no file {where}.")
-    sys.path.insert(0, str(folder))
+def imported_module(where: str) -> ModuleType:
+    """Return the module of this name or at this `.py` path. Its folder, or the current one, stays on the path."""
+    path = Path(where).resolve() if where.endswith(".py") else None
+    if path and not path.is_file():
+        raise InputError(f"There is no file {where}.")
+    folder = str(path.parent if path else Path.cwd())
+    sys.path.insert(0, folder)
     try:
-        module = importlib.import_module(module_name)
+        module = importlib.import_module(path.stem if path else where)
     except Exception as error:
-        raise InputError(f"Cannot import {text}: {type(error).__name__}: {error}") from error
+        raise InputError(f"Cannot import {where}: {type(error).__name__}: {error}") from error
     finally:
-        sys.path.remove(str(folder))
-    if where.endswith(".py") and Path(module.__file__ or "").resolve() != path:
-        raise InputError(f"Cannot import {where}: another module is called {module_name}. Rename the file.")
+        sys.path.remove(folder)
+    if path and Path(getattr(module, "__file__", None) or "").resolve() != path:
+        raise InputError(f"Cannot import {where}: another module is called {path.stem}. Rename the file.")
+    if folder not in sys.path:
+        sys.path.append(folder)
+    return module
+
+
+def named_object(text: str) -> Any:
+    """Return what `module:name` or `file.py:name` names."""
+    where, _, name = text.rpartition(":")
+    module = imported_module(where)
     if not hasattr(module, name):
         raise unknown(f"name in {where}", name, [own for own in vars(module) if not own.startswith("_")])
     return getattr(module, name)
@@ -53,6 +62,7 @@ def imported(value: Any) -> Any:
 
 def extra_parameters(function: Callable[..., Any] | str, after: int) -> dict[str, bool]:
     """Return the names that a user's function takes beyond its first few, and whether each is required."""
+    after = getattr(function, "leading_parameters", after)
     with suppress(TypeError, ValueError):
         parameters = list(inspect.signature(function).parameters.values())[after:]  # type: ignore[arg-type]
         named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]

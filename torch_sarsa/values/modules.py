@@ -55,7 +55,7 @@ class Tiles(LinearValues):
 
 
 class MLP(ActionValues):
-    """Rectified units, in one hidden layer or in one for each count of `hidden`. Every action starts at `q_init`, as in a table."""
+    """Rectified units, in one hidden layer or in one for each count of `hidden`. Values start at `q_init`."""
 
     def __init__(self, space: Space, runs: int = 1, *, hidden: Counts = 32, q_init: float = 0.0) -> None:
         super().__init__()
