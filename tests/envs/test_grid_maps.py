@@ -75,6 +75,8 @@ def test_starts_are_equally_likely(read, text, start, states):
         "S\t.\t#\t.\n.\t*\t.\t.\n.\t.\t.\tG",
         '["S.#.",\n ".*..",\n "...G"]',
         "My first maze\n\n" + ROOM,
+        "My first maze,,,\n,S,.,#,.,\n,,,,,\n,.,*,.,.,\n,.,.,.,G,",
+        "[['S', '.', '#', '.'],\n ['.', '*', '.', '.'],\n ['.', '.', '.', 'G']]",
     ],
 )
 def test_the_same_map_typed_another_way(read, text):
@@ -85,10 +87,10 @@ def test_the_same_map_typed_another_way(read, text):
     ("text", "env_args", "message"),
     [
         ("S..\n.F.\n..G", {}, "line 2, column 2: 'F' and '.' belong to different kinds"),
-        ("SXY.\n...G", {}, "line 1, column 2: 'X' is not a cell"),
+        ("SXY.\n...G", {}, "line 1, column 2: 'X', 'Y' are not cells"),
         ("S..X.\n...G", {}, "line 1, column 4: 'X' is not a cell"),
         ("S . .\n. x G", {}, "line 2, column 3: 'x'"),
-        ("#####\n#S G#\n#####", {}, "line 2, column 3: ' '"),
+        ("#####\n#S G#\n##.##", {}, "line 2, column 3: ' '"),
         ("# my maze\nS.G", {}, "never a comment"),
         ("S..\n\n.G", {}, "line 3, column 2: this row has 2 cells, and the row on line 1 has 3"),
         ("..G", {}, "no start"),
@@ -102,6 +104,26 @@ def test_the_same_map_typed_another_way(read, text):
         (ROOM, {"start": "3,0"}, "outside"),
         (ROOM, {"start": "-1,0"}, "row,column"),
         ("SS*G", {"hole_restarts": True}, "single start"),
+        ("S,,#\n#,,G", {}, "line 1, .*' ' is not a cell.*space=floor"),
+        (ROOM, {"goal": "0,0"}, "goal 0,0 is a start"),
+        (ROOM, {"goal": "2,4"}, "outside"),
+        (ROOM, {"moves": 5}, "moves must be '4' or '8' or '9'"),
+        (ROOM, {"wind": "0,1,0"}, "each of the 4 columns.*has 3"),
+        (ROOM, {"wind": "0,1,0.5,0"}, "a whole number for each column"),
+        (ROOM, {"stochastic_wind": True}, "needs the argument wind"),
+        *[
+            (ROOM, {"legend": legend}, "legend must be symbols with their meanings")
+            for legend in (
+                "#=wal",
+                "wall=#",
+                "#",
+                "#=wall,#=floor",
+                "a=0,5",
+                "{'#'",
+                ["#"],
+                {"#": float("nan")},
+            )
+        ],
     ],
 )
 def test_bad_maps_are_refused_with_the_place(read, text, env_args, message):

@@ -197,6 +197,7 @@ def test_labels_that_differ_only_in_case_need_confirming(read):
         ("idoutcome," + HEADER, {}, "several models"),
         ("s,a,r,sp\n1,1,0,2\n", {}, "log of samples"),
         ("state,action,reward,next_state\n1,1,0,2\n", {}, "log of samples"),
+        ("x\ty\ta\tr\tsp_x\tsp_y\n1\t1\t0\t2\t1\t2\n", {}, "log of samples"),
         ("0,0,0,1,5\n", {}, "no header row"),
         (HEADER, {}, "no rows"),
         (ROBOT, {"start": "hgh"}, "Did you mean 'high'"),

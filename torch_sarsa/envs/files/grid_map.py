@@ -1,132 +1,176 @@
-"""Grid maps in text files, in FrozenLake's letters `S F H G` or in `S G . # *`."""
+"""Grid maps in text files."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
-from torch_sarsa.envs.files.text import at, read_text
-from torch_sarsa.envs.model.grids import MAX_CELLS, grid_model
+from torch_sarsa.envs.files.legends import (
+    FAMILIAR,
+    KINDS,
+    MOVING_AI,
+    Dialect,
+    Legend,
+    meanings,
+    parse_legend,
+    shown,
+)
+from torch_sarsa.envs.files.map_rows import check_rectangle, read_rows
+from torch_sarsa.envs.files.text import counted, listed
+from torch_sarsa.envs.model.grids import MAX_CELLS, MOVE_SETS, grid_model
 from torch_sarsa.envs.model.mdp import MDP
-from torch_sarsa.envs.options import Option, flag, number, parse_options, probability
+from torch_sarsa.envs.options import Option, flag, number, one_of, parse_options, probability, whole
 from torch_sarsa.errors import InputError
 
 MAX_MEGABYTES = 16
 
-_TO_GRID = str.maketrans("FHfhsg", ".*.*SG")
-_LETTERS = re.compile("[FHfh]")
-_SYMBOLS = re.compile(r"[.#*]")
-_NOT_A_CELL = re.compile(r"[^SGFHsgfh.#*]")
-# What a spreadsheet or a Python list puts around a row, and between its cells.
-_AROUND = " \t\xa0\u200b\x1a,;\"'[]"
-_BETWEEN = re.compile("[ \t\xa0,;\"']+")
+_TIDY = str.maketrans("\xa0−", " -")
+_MOVING_AI_HEADER = re.compile(
+    r"\s*type +\w+\s+height +(\d{1,9})\s+width +(\d{1,9})\s+map *\n", re.IGNORECASE
+)
 
 
-class _Row(NamedTuple):
-    line: int
-    text: str
-    cells: str
-
-    def column(self, cell: int) -> int:
-        """Return where in the line a cell stands."""
-        indent = len(self.text) - len(self.text.lstrip(_AROUND))
-        if self.text[indent:].startswith(self.cells):
-            return indent + cell + 1
-        return [place for place, found in enumerate(self.text, 1) if found not in _AROUND][cell]
+def _items(value: object) -> list[str]:
+    return re.findall(r"[^\s,;()\[\]]+", str(value.tolist() if hasattr(value, "tolist") else value))
 
 
-def _cells(value: object) -> list[tuple[int, int]]:
-    listed = str(value.tolist() if hasattr(value, "tolist") else value)
-    numbers = re.findall(r"[^\s,;()\[\]]+", listed)
+def _positions(value: object) -> list[tuple[int, int]]:
+    numbers = _items(value)
     if not numbers or len(numbers) % 2 or not all(map(str.isdecimal, numbers)):
         raise ValueError("one or more cells as row,column, counted from 0, such as 3,0")
     return list(zip(map(int, numbers[::2]), map(int, numbers[1::2]), strict=True))
 
 
+def _wind(value: object) -> list[int]:
+    try:
+        return list(map(whole(-MAX_CELLS, MAX_CELLS), _items(value)))
+    except ValueError:
+        raise ValueError("a whole number for each column, such as 0,1,2,0") from None
+
+
 OPTIONS = {
+    "legend": Option(None, parse_legend),
+    "start": Option(None, _positions),
+    "goal": Option(None, _positions),
     "goal_reward": Option(1.0, number),
     "hole_reward": Option(-1.0, number),
     "step_reward": Option(0.0, number),
-    "slip": Option(0.0, probability),
     "hole_restarts": Option(False, flag),
-    "start": Option(None, _cells),
+    "moves": Option("4", one_of(*MOVE_SETS)),
+    "slip": Option(0.0, probability),
+    "wind": Option(None, _wind),
+    "stochastic_wind": Option(False, flag),
 }
 
 
-def read_grid_map(path: Path, env_args: Mapping[str, object]) -> tuple[MDP, list[str]]:
-    """Return the model of the map in a file. `env_args` are among `OPTIONS`."""
+def read_grid_map(path: Path, text: str, env_args: Mapping[str, object]) -> tuple[MDP, list[str]]:
+    """Return the model of a map, and sentences that say how it was read. `env_args` are among `OPTIONS`."""
     options = parse_options("grid map", OPTIONS, env_args)
-    rows = _rows(path, read_text(path, "grid map", MAX_MEGABYTES))
-    _check_rectangle(path, rows)
-    _check_one_dialect(path, rows)
-    cells = [row.cells.translate(_TO_GRID) for row in rows]
-    if starts := options.pop("start"):
-        cells = _with_starts(path, cells, starts)
-    if not any("S" in row for row in cells):
-        raise InputError(f"{path} has no start. Mark one with S, or give the argument start=ROW,COLUMN.")
-    if not any("G" in row for row in cells):
-        raise InputError(f"{path} has no goal. Mark one with G.")
-    return grid_model(cells, **options), []
+    legend, text = options.pop("legend") or {}, text.translate(_TIDY)
+    header = _MOVING_AI_HEADER.match(text)
+    lines = list(enumerate(text.split("\n"), start=1))[header[0].count("\n") if header else 0 :]
+    rows = read_rows(path, lines, legend, FAMILIAR | (MOVING_AI.legend.keys() if header else set()))
+    has_holes = bool({"hole_reward", "hole_restarts"} & env_args.keys())
+    dialect, meaning = meanings(path, rows, legend, MOVING_AI if header else None, has_holes)
+    check_rectangle(path, rows)
+    height, width = len(rows), len(rows[0].cells)
+    if header and (height, width) != (int(header[1]), int(header[2])):
+        raise InputError(f"{path} is {height}x{width}, and its header says {header[1]}x{header[2]}.")
+
+    cells = [meaning[symbol] for row in rows for symbol in row.cells]
+    placed = {kind: positions for kind in ("start", "goal") if (positions := options.pop(kind))}
+    if placed:
+        meaning = {symbol: "floor" if kind in placed else kind for symbol, kind in meaning.items()}
+        cells = _with_placed(path, cells, width, placed)
+    counts = Counter(cells)
+    _check_complete(path, counts, dialect)
+    _check_wind(path, options, width)
+
+    model = _model(cells, width, **options)
+    size = f"{counted(height, 'row')} and {counted(width, 'column')}"
+    notes = [
+        f"Read as {dialect.name} of {size}, with {_contents(counts, meaning, options)}.",
+        _rules(options),
+    ]
+    if titles := [text.strip() for line, text in lines if line < rows[0].line and re.search(r"\w", text)]:
+        notes.append(f"Skipped the title {titles[0][:60]!r}.")
+    return model, notes
 
 
-def _rows(path: Path, text: str) -> list[_Row]:
-    rows, count = [], 0
-    for line, written in enumerate(text.split("\n"), start=1):
-        if cells := written.strip(_AROUND):
-            parts = _BETWEEN.split(cells)
-            # A gap among cells that are otherwise unspaced is kept, and refused later: it may mean floor.
-            rows.append(_Row(line, written, "".join(parts) if max(map(len, parts)) == 1 else cells))
-            if (count := count + len(rows[-1].cells)) > MAX_CELLS:
-                raise at(path, line, None, f"the map passes the limit of {MAX_CELLS:,} cells.")
-    if not rows:
-        raise InputError(f"{path} holds no map.")
-    first = next((place for place, row in enumerate(rows) if not _NOT_A_CELL.search(row.cells)), 0)
-    return rows[first:] if all(_is_title(row, len(rows[first].cells)) for row in rows[:first]) else rows
+def _model(cells: list[str | float], width: int, moves: str, **options: Any) -> MDP:
+    exits = {state: kind for state, kind in enumerate(cells) if isinstance(kind, float)}
+    characters = "".join(
+        KINDS[kind if isinstance(kind, str) else "hole" if kind < 0 else "goal"] for kind in cells
+    )
+    rows = [characters[first : first + width] for first in range(0, len(cells), width)]
+    return grid_model(rows, exits=exits, moves=MOVE_SETS[moves], **options)
 
 
-def _is_title(row: _Row, width: int) -> bool:
-    """Whether a line above the map is words, and not a row of it with a mistake."""
-    foreign = {found.lower() for found in _NOT_A_CELL.findall(row.cells) if found.isalpha()}
-    could_be_row = len(row.cells) == width and " " not in row.cells
-    return len(foreign) >= 2 and not could_be_row and not row.cells.startswith("#")
-
-
-def _check_rectangle(path: Path, rows: list[_Row]) -> None:
-    for row in rows:
-        if found := _NOT_A_CELL.search(row.cells):
-            hint = " # is a wall, never a comment." if row.cells.startswith("#") else ""
-            problem = (
-                f"{found[0]!r} is not a cell. Use S G . # * (start, goal, floor, wall, hole) or S F H G."
-            )
-            raise at(path, row.line, row.column(found.start()), problem + hint)
-    width = len(rows[0].cells)
-    for row in rows:
-        if len(row.cells) != width:
-            problem = f"this row has {len(row.cells)} cells, and the row on line {rows[0].line} has {width}."
-            raise at(path, row.line, row.column(min(width, len(row.cells) - 1)), problem)
-
-
-def _check_one_dialect(path: Path, rows: list[_Row]) -> None:
-    cells = "".join(row.cells for row in rows)
-    letter, symbol = _LETTERS.search(cells), _SYMBOLS.search(cells)
-    if letter and symbol:
-        first, second = sorted((letter.start(), symbol.start()))
-        row, cell = divmod(second, len(rows[0].cells))
-        problem = (
-            f"{cells[second]!r} and {cells[first]!r} belong to different kinds of map. F is floor only among "
-            "S F H G; beside . # * it may mean a passenger or the finish. Use one set of characters."
-        )
-        raise at(path, rows[row].line, rows[row].column(cell), problem)
-
-
-def _with_starts(path: Path, cells: list[str], starts: list[tuple[int, int]]) -> list[str]:
-    cells = [row.replace("S", ".") for row in cells]
-    for row, column in starts:
-        if row >= len(cells) or column >= len(cells[0]):
-            raise InputError(
-                f"start {row},{column} is outside {path}, which is {len(cells)}x{len(cells[0])}."
-            )
-        if cells[row][column] not in ".S":
-            raise InputError(f"start {row},{column} is a wall, hole or goal of {path}; it must be floor.")
-        cells[row] = cells[row][:column] + "S" + cells[row][column + 1 :]
+def _with_placed(
+    path: Path, cells: list[str | float], width: int, placed: dict[str, list[tuple[int, int]]]
+) -> list[str | float]:
+    """Return the cells with the starts or goals given by position, in place of the map's own."""
+    cells, height = ["floor" if kind in placed else kind for kind in cells], len(cells) // width
+    for kind, positions in placed.items():
+        for row, column in positions:
+            if row >= height or column >= width:
+                raise InputError(f"{kind} {row},{column} is outside {path}, which is {height}x{width}.")
+            if (found := cells[row * width + column]) not in ("floor", kind):
+                what = f"a {found}" if found in KINDS else "an exit"
+                raise InputError(f"{kind} {row},{column} is {what} of {path}; it must be floor.")
+            cells[row * width + column] = kind
     return cells
+
+
+def _check_complete(path: Path, counts: Counter[str | float], dialect: Dialect) -> None:
+    has_exit = not counts.keys() <= KINDS.keys()
+    if absent := [kind for kind in ("start", "goal")[: 1 if has_exit else 2] if not counts[kind]]:
+        arguments = " and ".join(f"{kind}=ROW,COLUMN" for kind in absent)
+        symbol_of = {kind: symbol for symbol, kind in reversed(dialect.legend.items())}
+        marks = [symbol_of[kind] for kind in absent if kind in symbol_of]
+        marking = f", or mark the map with {' and '.join(marks)}" if marks else ""
+        raise InputError(
+            f"{path} has no {' and no '.join(absent)}. Give the argument{'s' * (len(absent) > 1)} {arguments}, counted from 0{marking}."
+        )
+
+
+def _check_wind(path: Path, options: dict[str, Any], width: int) -> None:
+    if (wind := options["wind"]) is not None and len(wind) != width:
+        raise InputError(
+            f"wind needs a number for each of the {width} columns of {path}, and has {len(wind)}."
+        )
+    if options["stochastic_wind"] and wind is None:
+        raise InputError("stochastic_wind needs the argument wind.")
+
+
+def _contents(counts: Counter[str | float], meaning: Legend, options: dict[str, Any]) -> str:
+    def part(kind: str | float, noun: str, pays: float | None = None) -> str:
+        symbols = listed([shown(symbol) for symbol, meant in meaning.items() if meant == kind])
+        paying = f" paying {pays:g}" if pays is not None and counts[kind] else ""
+        return counted(counts[kind], noun) + f" ({symbols})" * bool(symbols) + paying
+
+    exits = sorted((kind for kind in counts if isinstance(kind, float)), reverse=True)
+    parts = [
+        part("start", "start"),
+        part("floor", "floor cell"),
+        part("wall", "wall"),
+        part("hole", "hole", options["hole_reward"]),
+        part("goal", "goal", options["goal_reward"]),
+        *(part(pays, "exit", pays) for pays in exits[:8]),
+    ]
+    if len(exits) > 8:
+        parts.append(counted(sum(counts[pays] for pays in exits[8:]), "other exit"))
+    return f"{', '.join(parts[:-1])} and {parts[-1]}"
+
+
+def _rules(options: dict[str, Any]) -> str:
+    rules = [f"Any other move pays {options['step_reward']:g}."]
+    if options["hole_restarts"]:
+        rules.append("A hole leads back to the start.")
+    if options["slip"]:
+        rules.append(f"A move slips sideways with chance {options['slip']:.3g}.")
+    if options["wind"]:
+        varies = ", give or take 1 where it blows" * options["stochastic_wind"]
+        rules.append(f"The upward wind in each column is {listed(options['wind'], 20)}{varies}.")
+    return " ".join(rules)

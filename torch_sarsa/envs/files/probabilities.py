@@ -62,7 +62,7 @@ def _before_rounding(written: Floats, group: Ints) -> Floats:
     decimals = significant - 1 - exponent.astype(np.int64)
 
     exact = _simple_fractions(written, group, decimals)
-    total, rest = np.bincount(group, written)[group], np.isnan(exact)
+    total, rest = np.bincount(group, written).astype(np.float64)[group], np.isnan(exact)
     # A program writes every number to the same decimal place, or with the same count of significant digits.
     for kept in (decimals, significant):
         spread = np.flatnonzero(rest)[_within_rounding(total[rest], group[rest], decimals[rest], kept[rest])]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from torch_sarsa.envs.files.text import at, read_text
+from torch_sarsa.envs.files.text import at
 from torch_sarsa.errors import InputError
 
 MAX_MEGABYTES = 250
@@ -47,8 +47,7 @@ class Column:
         return self.error(self.cells.index(cell), problem)
 
 
-def read_lines(path: Path) -> list[str]:
-    text = read_text(path, "transition table", MAX_MEGABYTES)
+def split_lines(path: Path, text: str) -> list[str]:
     if text.count("\n") > MAX_ROWS + HEADER_WITHIN:
         raise InputError(f"{path} has more than the limit of {MAX_ROWS:,} rows.")
     return text.split("\n")

@@ -1,6 +1,6 @@
 """Transition tables in CSV files: one row an outcome, in this package's column names or CRAAM's."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -8,7 +8,15 @@ import numpy as np
 
 from torch_sarsa.envs.files.numerals import MARKS, read_numbers
 from torch_sarsa.envs.files.probabilities import adding_up
-from torch_sarsa.envs.files.sheet import Column, Header, find_header, key, read_columns, read_lines
+from torch_sarsa.envs.files.sheet import (
+    HEADER_WITHIN,
+    Column,
+    Header,
+    find_header,
+    key,
+    read_columns,
+    split_lines,
+)
 from torch_sarsa.envs.files.table_cells import read_flags, read_labels
 from torch_sarsa.envs.files.text import counted, listed
 from torch_sarsa.envs.model.arrays import Flags, Ints
@@ -31,8 +39,7 @@ ROLES = CRAAM | {
     "done": "terminated",
 }
 REQUIRED = ("state", "action", "next_state", "probability", "reward")
-_SAMPLE_LOG = {"s", "a", "r", "sp"}
-_EXPECTED = "A transition table has state, action, next_state, probability, and reward or cost."
+EXPECTED_COLUMNS = "A transition table has state, action, next_state, probability, and reward or cost."
 # Finding the nearest label is slow, so a suggestion looks at only this many.
 _SUGGEST_AMONG = 5_000
 
@@ -54,10 +61,15 @@ OPTIONS = {
 }
 
 
-def read_transition_table(path: Path, env_args: Mapping[str, object]) -> tuple[MDP, list[str]]:
+def columns_named(path: Path, text: str) -> int:
+    """Return how many columns of a table or log the best of the top lines names."""
+    return _score(find_header(path, text[:100_000].split("\n", HEADER_WITHIN), _score).names)
+
+
+def read_transition_table(path: Path, text: str, env_args: Mapping[str, object]) -> tuple[MDP, list[str]]:
     """Return the model in a CSV file, and sentences that say how it was read. `env_args` are among `OPTIONS`."""
     options = parse_options("transition table", OPTIONS, env_args)
-    columns = _columns(path)
+    columns = _columns(path, split_lines(path, text))
     header = columns["state"].header
     name_of = {role: key(header.names[column.position]) for role, column in columns.items()}
 
@@ -104,7 +116,7 @@ def read_transition_table(path: Path, env_args: Mapping[str, object]) -> tuple[M
 
 def _description(model: MDP, rows: int, can_act: Flags) -> str:
     def named(flags: Flags, noun: str) -> str:
-        labels = [repr(model.states[state]) for state in np.flatnonzero(flags)]
+        labels = [repr(model.states[state]) for state in np.flatnonzero(flags).tolist()]
         return f"{counted(len(labels), noun)} ({listed(labels)})"
 
     size = (
@@ -120,10 +132,19 @@ def _description(model: MDP, rows: int, can_act: Flags) -> str:
     )
 
 
-def _columns(path: Path) -> dict[str, Column]:
-    lines = read_lines(path)
-    header = find_header(path, lines, lambda names: len({*map(key, names)} & {*ROLES, *_SAMPLE_LOG}))
+def _columns(path: Path, lines: list[str]) -> dict[str, Column]:
+    header = find_header(path, lines, _score)
     return read_columns(header, lines, _positions(header))
+
+
+def _score(names: list[str]) -> int:
+    keys = set(map(key, set(names)))
+    return max(len(keys & ROLES.keys()), 4 * _is_log(keys))
+
+
+def _is_log(keys: Collection[str]) -> bool:
+    """Whether the columns are s, a, r, sp, where a state may take several columns."""
+    return "a" in keys and "r" in keys and any(name.startswith("sp") for name in keys)
 
 
 def _positions(header: Header) -> dict[str, int]:
@@ -146,18 +167,16 @@ def _positions(header: Header) -> dict[str, int]:
             meant = "cost" if near[0] == "cost" else ROLES[near[0]]
             raise header.error(place, f"unknown column {header.names[place]!r}. Did you mean {meant!r}?")
     missing = [role for role in REQUIRED if role not in positions]
-    if missing and _SAMPLE_LOG.issubset(keys):
-        raise header.error(None, f"s, a, r, sp is a log of samples, not a model. {_EXPECTED}")
+    if missing and _is_log(keys):
+        raise header.error(None, f"s, a, r, sp is a log of samples, not a model. {EXPECTED_COLUMNS}")
     if missing == ["probability"]:
         raise header.error(
             None,
             "there is no probability column, so this looks like a log of samples, not a model. "
             "If each row is the only outcome of its action, add a probability column of ones.",
         )
-    if not positions:
-        raise InputError(f"{header.path} has no header row that names its columns. {_EXPECTED}")
     if missing:
-        raise header.error(None, f"there is no column for {', '.join(missing)}. {_EXPECTED}")
+        raise header.error(None, f"there is no column for {', '.join(missing)}. {EXPECTED_COLUMNS}")
     return positions
 
 
