@@ -9,11 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
-from itertools import product
+from itertools import count, product
 from typing import Any, Self, overload
 
 import numpy as np
 
+from torch_sarsa.envs.model.arrays import Ints
 from torch_sarsa.errors import InputError
 
 
@@ -92,6 +93,33 @@ class _Reloaded(Named):
     @cached_property
     def values(self) -> Sequence[Any]:  # type: ignore[override]
         return tuple(label if index in self.texts else _literal(label) for index, label in enumerate(self))
+
+
+class Numbering(dict[Any, int]):
+    """Gives the next number to each value that is looked up for the first time.
+
+    Attributes:
+        values: by number.
+    """
+
+    values: list[Any]  # type: ignore[assignment]
+
+    def __init__(self, first: Iterable[Any] = ()) -> None:
+        self.values = list(first)
+        super().__init__(zip(self.values, count(), strict=False))
+
+    def __missing__(self, value: Any) -> int:
+        self[value] = number = len(self)
+        self.values.append(value)
+        return number
+
+    def named(self, sort: bool) -> tuple[Named, Ints]:
+        """Return the labels, sorted by value if the values have an order, and each number's place among them."""
+        order = list(range(len(self)))
+        with suppress(TypeError):
+            # None, a common name for the end, must not keep the others from their order.
+            order = sorted(order, key=lambda n: (self.values[n] is None, self.values[n])) if sort else order
+        return Named.of(self.values[number] for number in order), np.argsort(order)
 
 
 def _labels_of(values: Iterable[Any]) -> list[str]:

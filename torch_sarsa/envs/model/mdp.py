@@ -1,6 +1,6 @@
 """A finite Markov decision process, and the ways to make and save one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from torch_sarsa.envs.model.arrays import Flags, Floats, Ints, as_floats, as_ints, read_only
 from torch_sarsa.envs.model.checks import check_model
+from torch_sarsa.envs.model.exploration import fields_from_function
 from torch_sarsa.envs.model.fields import Grid, ModelFields
 from torch_sarsa.envs.model.labels import as_labels, labels_from_json, labels_to_json
 from torch_sarsa.envs.model.layouts import (
@@ -16,6 +17,7 @@ from torch_sarsa.envs.model.layouts import (
     rows_from_padded,
 )
 from torch_sarsa.envs.model.matrices import rows_from_matrices
+from torch_sarsa.envs.model.tables import fields_from_table
 from torch_sarsa.errors import InputError
 
 __all__ = ["MDP", "Flags", "Floats", "Grid", "Ints"]
@@ -31,7 +33,7 @@ _REQUIRED_FIELDS = 8
 class MDP(ModelFields):
     """A finite Markov decision process. `ModelFields` describes its attributes.
 
-    Make one with `from_arrays`, `from_outcomes` or `from_rows`, which take lists, arrays and tensors.
+    Make one with `from_function`, `from_table`, `from_arrays`, `from_outcomes` or `from_rows`.
     However it is made, it is checked, and its arrays are its own and read-only.
     """
 
@@ -39,7 +41,7 @@ class MDP(ModelFields):
         # Pickle and copy pass nothing.
         if 0 < len(args) + len(kwargs) < _REQUIRED_FIELDS:
             raise InputError(
-                "Make a model with MDP.from_arrays(P, R), MDP.from_outcomes(...) or MDP.from_rows(...)."
+                "Make a model with MDP.from_arrays(P, R), from_function, from_table, from_outcomes or from_rows."
             )
         return super().__new__(cls)
 
@@ -138,6 +140,42 @@ class MDP(ModelFields):
             mask: [S, A], the legal actions.
         """
         return cls.from_rows(**rows_from_matrices(P, R, terminal, mask, start, states, actions))
+
+    @classmethod
+    def from_table(cls, P: Mapping[Any, Any] | Sequence[Any], start: Any) -> Self:
+        """Make a model from `P[state][action]`, a list of (probability, next state, reward, terminated).
+
+        States and actions are anything hashable. An action that a state lacks is illegal there.
+
+        Args:
+            start: one state, {state: probability}, or [S] probabilities where the states count from 0.
+        """
+        return cls(**fields_from_table(P, start))
+
+    @classmethod
+    def from_function(
+        cls,
+        step: Callable[[Any, Any, Any], tuple[Any, float, bool]],
+        start: Any,
+        actions: int | Iterable[Any] | Callable[[Any], Iterable[Any]],
+        *,
+        samples: int = 2_000,
+        seed: int = 0,
+        max_states: int = 1_000_000,
+    ) -> Self:
+        """Make a model by going through every state that `step` can reach, and every way that its draws can fall.
+
+        Args:
+            step: `step(state, action, rng)` returns (next state, reward, terminated). States and actions are
+                anything hashable. Of `rng`, a NumPy generator, `choice`, `integers`, `binomial`, `poisson` and
+                `geometric` are gone through, and so are `random` and `uniform` if only compared with numbers.
+            start: a state, or a function of `rng` that draws one.
+            actions: a list or a count, or a function that gives those that are legal in a state.
+            samples, seed: how often, and with what seed, a pair is sampled where its draws cannot be listed or
+                are too many. The model is then `estimated`.
+            max_states: more states than this are taken for a mistake.
+        """
+        return cls(**fields_from_function(step, start, actions, samples, seed, max_states))
 
     def to_saved(self) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
         """Return the model as named arrays and a description that JSON can hold."""

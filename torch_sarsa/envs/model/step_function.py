@@ -1,0 +1,185 @@
+"""A user's step function: the outcomes of one state and action, listed where they can be and sampled otherwise."""
+
+import pickle
+import random
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from numbers import Real
+from pathlib import Path
+from reprlib import Repr
+from traceback import extract_tb
+from typing import Any
+
+import numpy as np
+
+from torch_sarsa.envs.model.draws import Abandoned, Lister, Sampler
+from torch_sarsa.errors import InputError
+
+Step = Callable[[Any, Any, Any], Any]
+# The probability of each (next state, reward, terminated).
+Outcomes = dict[Any, float]
+
+MAX_LISTED = 10_000
+HASHABLE = (
+    "A state must be hashable, such as a number, a string, a tuple or a frozen dataclass. "
+    "Make a new one at each step, and leave the old one as it is."
+)
+_BRIEF = Repr()
+_BRIEF.maxother = _BRIEF.maxstring = 80
+_BRIEF.maxtuple = 12
+shown = _BRIEF.repr
+
+
+class StepFunction:
+    """Calls `step`, and names its mistakes.
+
+    Attributes:
+        call: writes a call of it, from a state and an action, for messages.
+        sampled: how many times each reason made it sample.
+        was_sampled: whether the latest outcomes were.
+    """
+
+    def __init__(self, step: Step, call: Callable[[Any, Any], str], samples: int, sampler: Sampler) -> None:
+        self.step, self.call, self.samples, self.sampler = step, call, samples, sampler
+        self.sampled: Counter[str] = Counter()
+        self.was_sampled = False
+        self._lister, self._most_listed = Lister(), max(samples, MAX_LISTED)
+
+    def outcomes(self, state: Any, action: Any, step: Step | None = None) -> Outcomes:
+        step, rng, result = step or self.step, self._lister, None
+        pending = rng.pending
+        pending.append(((), 1.0))
+        rng.room = self._most_listed
+        outcomes: Outcomes = {}
+        try:
+            while pending:
+                rng.script, rng.chance = pending.pop()
+                rng.drawn = 0
+                try:
+                    result = step(state, action, rng)
+                    outcomes[result] = outcomes.get(result, 0.0) + rng.chance
+                except Abandoned:
+                    continue
+                if rng.drawn < len(rng.script):
+                    raise self._inconsistent(state, action)
+            self.was_sampled = bool(rng.unlisted)
+            if not rng.unlisted:
+                return outcomes
+            self.sampled[rng.unlisted] += 1
+            # The model is an estimate by now, so listing is no longer worth more calls than sampling.
+            rng.unlisted, self._most_listed = "", self.samples
+            pending.clear()
+            counts: Counter[Any] = Counter()
+            for _ in range(self.samples):
+                counts[result := step(state, action, self.sampler)] += 1
+        except Exception as error:
+            raise self.explained(error, state, action, result) from error
+        return {result: count / self.samples for result, count in counts.items()}
+
+    def checked_outcomes(self, state: Any, action: Any, generators: "OtherGenerators") -> Outcomes:
+        """Return `outcomes`, having seen that `step` leaves its state alone, and gives the same a second time."""
+        before = snapshot(state)
+
+        def watched(state: Any, action: Any, rng: Any) -> Any:
+            result = self.step(state, action, rng)
+            check_unchanged(state, before)
+            return result
+
+        outcomes = self.outcomes(state, action, watched)
+        generators.check_unused()
+        for result in outcomes:
+            self.check_result(state, action, result)
+        if not self.was_sampled and self.outcomes(state, action) != outcomes:
+            raise self._inconsistent(state, action)
+        return outcomes
+
+    def check_result(self, state: Any, action: Any, result: Any) -> None:
+        if not (isinstance(result, tuple) and len(result) == 3):
+            problem = (
+                "It must return a tuple of three: the next state, the reward, and whether it terminated."
+            )
+        elif not is_hashable(result[0]):
+            problem = HASHABLE
+        elif not isinstance(result[1], Real | np.bool_) or result[1] != result[1]:
+            problem = "The second of these, the reward, must be a number."
+        elif not (is_hashable(result[2]) and result[2] in {True, False}):
+            problem = "The third of these, whether it terminated, must be True or False."
+        else:
+            return
+        raise InputError(f"{self.call(state, action)} returned {shown(result)}. {problem}")
+
+    def explained(self, error: Exception, state: Any, action: Any, result: Any = None) -> InputError:
+        if isinstance(error, InputError):
+            return error
+        if result is not None and not is_hashable(result):
+            self.check_result(state, action, result)
+        return call_failed(self.call(state, action), error)
+
+    def _inconsistent(self, state: Any, action: Any) -> InputError:
+        return InputError(
+            f"{self.call(state, action)} gave different results for the same draws. Keep all that changes in "
+            "the state, and draw only from rng. A class of your own must compare by value, as a frozen dataclass does."
+        )
+
+
+class OtherGenerators:
+    """Notices draws that do not come from `rng`, which would turn one sample into a certain outcome."""
+
+    def __init__(self, step: Step) -> None:
+        self._readers: dict[str, Callable[[], object]] = {
+            "Python's random module": random.getstate,
+            "np.random": lambda: pickle.dumps(np.random.get_state(legacy=False)),
+        }
+        if torch := sys.modules.get("torch"):
+            self._readers["torch's generator"] = lambda: torch.get_rng_state().numpy().tobytes()
+        for name, value in getattr(step, "__globals__", {}).items():
+            if isinstance(value, np.random.Generator):
+                self._readers[f"the global {name}"] = lambda own=value: str(own.bit_generator.state)  # type: ignore[misc]
+        self._before = {name: read() for name, read in self._readers.items()}
+
+    def check_unused(self) -> None:
+        for name, read in self._readers.items():
+            if read() != self._before[name]:
+                raise InputError(
+                    f"Your function draws from {name}, whose draws cannot be gone through. "
+                    "Draw from its argument rng instead, as in rng.random() < 0.2 or rng.choice(options)."
+                )
+
+
+def snapshot(state: Any) -> str:
+    return repr((state, getattr(state, "__dict__", None)))
+
+
+def check_unchanged(state: Any, before: str) -> None:
+    if snapshot(state) != before:
+        raise InputError(f"step changed its state in place, into {shown(state)}. {HASHABLE}")
+
+
+def call_failed(call: str, error: Exception) -> InputError:
+    """Return the error for one that a call of the user's code raised, with their last line that it passed."""
+    theirs = [f for f in extract_tb(error.__traceback__) if Path(f.filename).parent != Path(__file__).parent]
+    place = f" in {theirs[-1].filename}, line {theirs[-1].lineno}" if theirs else ""
+    return InputError(f"{call} failed{place}: {type(error).__name__}: {error}")
+
+
+def pooled(outcomes: Outcomes) -> tuple[Outcomes, list[float]]:
+    """Return one outcome for each way to go on, with its mean reward, and the rewards' standard deviations."""
+    groups = defaultdict(list)
+    for (there, reward, ended), chance in outcomes.items():
+        groups[there, ended].append((reward, chance))
+    means, deviations = {}, []
+    for (there, ended), rows in groups.items():
+        chance = sum(p for _, p in rows)
+        mean = sum(reward * p for reward, p in rows) / chance
+        means[there, mean, ended] = chance
+        deviations.append((sum((reward - mean) ** 2 * p for reward, p in rows) / chance) ** 0.5)
+    return means, deviations
+
+
+def is_hashable(value: Any) -> bool:
+    try:
+        hash(value)
+    except TypeError:
+        return False
+    return True
