@@ -52,12 +52,13 @@ def test_an_export_says_which_run_it_is_and_what_that_never_saw():
 
 def test_an_export_replaces_only_an_earlier_one():
     Path("data.csv").write_text("state,action,next_state\n")
+    Path("mine.gif").write_bytes(b"GIF89a")
     run("show cliff --export policy.csv --run 0")
     run("show cliff --export policy.csv --run 1")
 
     assert csv_rows("policy.csv")[0]["run"] == "1"
     assert "left alone" in refusal("show cliff --export data.csv")
-    assert "left alone" in refusal("eval cliff --gif data.csv")
+    assert "left alone" in refusal("eval cliff --gif mine.gif")
 
 
 def test_eval_plays_greedily():

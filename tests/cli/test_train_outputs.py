@@ -38,13 +38,15 @@ PAYS_8 = "state,action,next_state,probability,reward,terminated\na,go,a,1,8,true
 def job(tmp_path_factory):
     """Return the folder of a small comparison, what it printed, and its results."""
     folder = tmp_path_factory.mktemp("job")
-    line = "train cliff --algo sarsa,q-learning --alpha 0.25,0.5 --runs 5 --episodes 40"
+    line = "train cliff --algo sarsa,q-learning --alpha 0.25,0.5 --runs 6 --episodes 40"
     return folder, document(f"{line} --out {shlex.quote(str(folder))}"), ts.load(folder)
 
 
-def as_stat(values):
-    low, high = scipy.stats.ttest_1samp(values, 0).confidence_interval()
-    return pytest.approx({"mean": np.mean(values), "low": low, "high": high, "median": np.median(values)})
+def describes(found, values):
+    """Of 6 runs, the interval of the median is from the lowest to the highest."""
+    expected = [np.mean(values), np.median(values), min(values), max(values)]
+    exact = [found[key] for key in ("mean", "median", "median_low", "median_high")] == pytest.approx(expected)
+    return exact and found["low"] < found["mean"] < found["high"]
 
 
 def test_json_is_the_saved_summary_and_means_what_it_says(job):
@@ -62,9 +64,9 @@ def test_json_is_the_saved_summary_and_means_what_it_says(job):
     for entry, result in zip(printed["results"], results, strict=True):
         assert entry["settings"].keys() == set(result.settings.keys())
         assert (entry["settings"]["gamma"], entry["settings"]["steps"]) == (1, None)
-        assert entry["mean_return"] == as_stat(result.returns.mean(1).numpy())
-        assert entry["final_return"] == as_stat(result.returns[:, 36:].mean(1).numpy())
-        assert entry["falls"] == as_stat(result.falls.mean(1).numpy())
+        assert describes(entry["mean_return"], result.returns.mean(1).numpy())
+        assert describes(entry["final_return"], result.returns[:, 36:].mean(1).numpy())
+        assert describes(entry["falls"], result.falls.mean(1).numpy())
         assert entry["greedy_return"]["mean"] == pytest.approx(float(result.scores["greedy_return"].mean()))
 
 
@@ -83,9 +85,10 @@ def test_curves_csv_has_a_row_for_each_setting_and_point(job):
         (algo, alpha, x) for algo in ("sarsa", "q-learning") for alpha in (0.25, 0.5) for x in range(1, 41)
     ]
     returns = np.concatenate([result.returns.numpy() for result in results], 1)
-    half = scipy.stats.t.ppf(0.975, 4) * scipy.stats.sem(returns)
-    for column, expected in {"mean": 0, "low": -half, "high": half}.items():
-        assert [float(row[f"return_{column}"]) for row in rows] == pytest.approx(returns.mean(0) + expected)
+    low, mean, high = np.array([[float(row[f"return_{k}"]) for row in rows] for k in ("low", "mean", "high")])
+    assert mean == pytest.approx(returns.mean(0))
+    assert (low < mean - scipy.stats.t.ppf(0.975, 5) * scipy.stats.sem(returns)).all()
+    assert ((mean < high) & (high <= -13)).all()
 
 
 def test_tensorboard_reads_every_tag(job):
@@ -103,7 +106,7 @@ def test_tensorboard_reads_every_tag(job):
         assert [point.step for point in events.Scalars(f"exact/{name}")] == list(range(4, 41, 4))
         assert events.Scalars(f"exact/{name}")[-1].value == pytest.approx(printed["results"][3][name]["mean"])
     assert events.Scalars("result/mean_return")[0].value == pytest.approx(results[3].stat().mean)
-    assert events.Histograms("histogram/final_return")[0].histogram_value.num == 5
+    assert events.Histograms("histogram/final_return")[0].histogram_value.num == 6
     assert sum(events.Histograms("histogram/q_values")[0].histogram_value.bucket) == 37 * 4
     assert Image.open(io.BytesIO(events.Images("policy")[0].encoded_image_string)).format == "PNG"
     start = parse_session_start_info_plugin_data(events.PluginTagToContent("hparams")[SESSION_START_INFO_TAG])

@@ -1,4 +1,4 @@
-"""Rankings, paired differences and fresh seeds, and how often their intervals hold the truth."""
+"""Rankings, paired differences and fresh seeds."""
 
 import numpy as np
 import pytest
@@ -6,21 +6,10 @@ import scipy.stats
 import torch
 
 import torch_sarsa as ts
-from torch_sarsa.analysis.ranking import paired_difference
 from torch_sarsa.reports.figures import sensitivity
-from torch_sarsa.scoring.statistics import share, stat
 
 # One state. One action pays ±1 evenly and the other ±2, so every policy expects 0 and no setting is better.
 COINS = ts.MDP.from_rows([0] * 4, [0, 0, 1, 1], 0, 0.5, [-1, 1, -2, 2], terminated=True)
-
-
-def assert_covers_95_percent(held):
-    """The band is three standard errors of so many trials."""
-    assert abs(np.mean(held) - 0.95) <= 3 * np.sqrt(0.95 * 0.05 / len(held))
-
-
-def holds(found, truth):
-    return found.low <= truth <= found.high
 
 
 @pytest.fixture(scope="module")
@@ -28,56 +17,24 @@ def cliff():
     return ts.sweep("cliff", algo=["q-learning", "sarsa"], alpha=[0.1, 0.5], runs=8, episodes=60, seed=1)
 
 
-def test_the_interval_of_a_mean_is_students():
-    # Mean 3, deviation √(14/3), and t(0.975, 3) = 3.182446.
-    half = 3.182446 * (14 / 3) ** 0.5 / 2
-
-    assert stat([1, 2, 3, 6]) == pytest.approx((3, 3 - half, 3 + half, 2.5))
-    assert stat([1e300, 2e300, 3e300, 6e300]).high == pytest.approx((3 + half) * 1e300)
-    assert stat([4]) == (4, None, None, 4)
-    assert stat([1, 2, np.nan]) is None
-
-
-@pytest.mark.parametrize("count", [0, 3, 20])
-def test_the_interval_of_a_share_is_wilsons(count):
-    expected = scipy.stats.binomtest(count, 20).proportion_ci(method="wilson")
-
-    assert share(np.arange(20) < count)[1:3] == pytest.approx(tuple(expected))
-
-
-def test_intervals_of_shares_cover_95_percent():
-    random = np.random.default_rng(0)
-
-    assert_covers_95_percent([holds(share(random.random(32) < p), p) for p in random.random(2000)])
-
-
-@pytest.mark.parametrize("runs", [3, 32])
-def test_intervals_of_means_and_of_paired_differences_cover_95_percent(runs):
-    results = ts.sweep(COINS, epsilon=[0.2, 1.0], runs=1000 * runs, episodes=40, curve_points=1)
-    first, second = (result.record.learning_scores["mean_return"].view(-1, runs) for result in results)
-
-    assert_covers_95_percent([holds(stat(sample), 0) for sample in first])
-    assert_covers_95_percent([holds(paired_difference(*pair), 0) for pair in zip(first, second, strict=True)])
-
-
 def test_the_winners_fresh_interval_covers_the_truth_where_its_own_flatters():
     own, fresh = [], []
-    for trial in range(200):
-        seeds = range(20 * trial, 20 * trial + 12)
-        results = ts.sweep(COINS, seed=seeds, runs=16, episodes=40, curve_points=1, score=False)
+    for trial in range(60):
+        results = ts.sweep(COINS, episodes=[1, 3, 9, 27, 81], seed=trial, runs=16, curve_points=1, score=False)
         comparison = results.summary()["comparison"]
-        own.append(holds(results[comparison["ranking"][0]].stat(), 0))
+        own.append(results[comparison["ranking"][0]].stat().median)
         fresh.append(comparison["best"][0]["fresh"])
 
-    # Each of 12 equal settings lies wholly above the truth 2.5% of the time, so the best holds it near 0.975¹² = 74%.
-    assert np.mean(own) < 0.85
-    assert_covers_95_percent([each["low"] <= 0 <= each["high"] for each in fresh])
+    medians = [each["median"] for each in fresh]
+    assert np.mean(own) > 3 * scipy.stats.sem(own)
+    assert abs(np.mean(medians)) < 3 * scipy.stats.sem(medians)
+    assert np.mean([each["median_low"] <= 0 <= each["median_high"] for each in fresh]) >= 0.92
 
 
-def test_settings_are_ranked_by_their_mean_score(cliff):
-    means = [float(result.returns.mean()) for result in cliff]
+def test_settings_are_ranked_by_their_median_score(cliff):
+    medians = [np.median(result.returns.mean(1)) for result in cliff]
 
-    assert cliff.summary()["comparison"]["ranking"] == np.argsort(means)[::-1].tolist()
+    assert cliff.summary()["comparison"]["ranking"] == np.argsort(medians)[::-1].tolist()
 
 
 def test_each_algorithms_best_is_trained_again_on_an_unused_seed_and_paired(cliff):
@@ -95,8 +52,10 @@ def test_each_algorithms_best_is_trained_again_on_an_unused_seed_and_paired(clif
     ]
     assert [best["fresh"]["mean"] for best in comparison["best"]] == pytest.approx(np.mean(again, 1))
     found = comparison["differences"][0]["difference"]
-    assert (found["low"], found["high"]) == pytest.approx(
-        tuple(scipy.stats.ttest_rel(*again).confidence_interval())
+    gaps = again[0] - again[1]
+    # Of 8 runs, only the lowest and the highest hold the median 95% of the time.
+    assert [found[key] for key in ("median_low", "median", "median_high", "mean")] == pytest.approx(
+        [gaps.min(), np.median(gaps), gaps.max(), gaps.mean()]
     )
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch_sarsa.analysis.record import Record
 from torch_sarsa.scoring.batch_results import joined, named
 from torch_sarsa.scoring.play import PLAYED, frozen, play, trajectory
+from torch_sarsa.scoring.statistics import Stat, headline, share, stat
 from torch_sarsa.settings.options import Settings, checked
 from torch_sarsa.study.study import Study
 
@@ -27,6 +28,13 @@ def evaluate(record: Record, episodes: int, explore: bool, live: bool, seed: int
     return {k: torch.where(sound, played[k], torch.nan) for k in PLAYED if k != "falls" or study.falls}
 
 
+def played_stats(record: Record, played: dict[str, Tensor]) -> dict[str, Stat | None]:
+    """Return the statistics of what `evaluate` gave, and the share of runs that `finished` an episode."""
+    limits = {"return": record.limits.returns, "length": record.limits.lengths, "falls": record.limits.falls}
+    found = {name: stat(values, limits[name]._replace(jumps=True)) for name, values in played.items()}
+    return found | {"finished": share(record.ended_in_time(played["length"]))}
+
+
 def first_episode(record: Record, run: int, explore: bool, live: bool, seed: int, most: int) -> list[int]:
     """Return the states of the first episode that `evaluate` plays for one run, up to `most` of them."""
     study, settings = _stage(record, explore, live)
@@ -38,4 +46,4 @@ def _stage(record: Record, explore: bool, live: bool) -> tuple[Study, Settings]:
     study = record.study
     if live:
         study = replace(study, task=study.task.in_gymnasium(), grid_width=study.space.grid_width)
-    return study, frozen(record.settings, explore, float(record.learning_scores["episodes"].median()))
+    return study, frozen(record.settings, explore, headline("episodes", record.score("episodes")))

@@ -1,38 +1,65 @@
-"""Puts settings in order of merit."""
+"""Puts settings in order of merit, by their median runs."""
 
 import numpy as np
-from torch import Tensor
 
-from torch_sarsa.analysis.record import Record
-from torch_sarsa.errors import InputError, unknown
-from torch_sarsa.scoring.statistics import Stat, best_first, stat
-
-
-def score_of(record: Record, name: str) -> Tensor:
-    scores = record.learning_scores if name in record.learning_scores else record.greedy_scores
-    if name not in scores:
-        if not record.scored and name.startswith("greedy"):
-            raise InputError(f"There is no {name}, since these runs were trained with score=False.")
-        raise unknown("score", name, record.learning_scores | scores)
-    return scores[name]
+from torch_sarsa.analysis.record import Record, order_of_runs
+from torch_sarsa.envs.model.mdp import Floats
+from torch_sarsa.scoring.statistics import RISK, Stat, best_first, headline, levels, stat
 
 
-def paired_difference(first: Tensor, second: Tensor) -> Stat | None:
+def ranked_by(records: list[Record], asked: str) -> str:
+    """Return the score to rank by. Where no action matters, all returns are alike and only the values differ."""
+    if records[0].limits.actions_matter or not all("value_error" in record.scores for record in records):
+        return asked
+    return "value_error"
+
+
+def paired_difference(first: Record, second: Record, score: str, risk: float = RISK) -> Stat | None:
     """Return the statistics of first - second, run by run, over the runs that both have."""
-    runs = min(len(first), len(second))
-    return stat(first[:runs] - second[:runs])
+    runs = min(len(first.score(score)), len(second.score(score)))
+    a, b = (record.score(score)[:runs].numpy() for record in (first, second))
+    limits = first.limits.of(score).less(second.limits.of(score))
+    return stat(np.where(np.isclose(a, b, rtol=1e-13, atol=0), 0.0, a - b), limits, risk)
 
 
 def ranking(records: list[Record], by: str) -> list[int]:
     """Return the indices of the settings, best first. Those without a score, as after divergence, come last."""
-    length = "greedy_steps" if by == "greedy_return" else "episode_length"
-    returns, steps = (np.array([float(score_of(r, name).mean()) for r in records]) for name in (by, length))
-    return best_first(returns, steps)
+    sign = -1 if by == "value_error" else 1
+    means = np.array([record.score(by).numpy().mean() for record in records])
+    steps = _medians(records, "greedy_steps" if by == "greedy_return" else "episode_length")
+    return best_first(sign * _medians(records, by), steps, levels(sign * means))
 
 
 def contenders(records: list[Record], by: str) -> tuple[list[int], bool]:
     """Return the best setting of each algorithm, best first, and whether any was picked from several."""
     best: dict[str, int] = {}
     for index in ranking(records, by):
-        best.setdefault(records[index].study.described[index]["algo"], index)
+        best.setdefault(records[index].described["algo"], index)
     return list(best.values()), len(best) < len(records)
+
+
+def disagreement(records: list[Record], by: str) -> dict[str, int] | None:
+    """Return the winners while `learning` and by their `greedy` policies, if the first learns a worse policy."""
+    if by == "value_error" or not all("greedy_return" in record.scores for record in records):
+        return None
+    learning = ranking(records, "mean_return" if by == "greedy_return" else by)[0]
+    greedy = ranking(records, "greedy_return")[0]
+    medians = levels(_medians(records, "greedy_return"))
+    return {"learning": learning, "greedy": greedy} if medians[learning] < medians[greedy] else None
+
+
+def with_best_policy(records: list[Record], run: int | str) -> Record:
+    """Return the setting in which this run has the best greedy policy; of equals, the first."""
+    records[0].need_tables()
+    if len(records) == 1:
+        return records[0]
+    chosen = [
+        (record.learning_scores | record.scores_on_demand, record.choose_run(run)) for record in records
+    ]
+    shared = set.intersection(*(set(scores) for scores, _ in chosen))
+    columns = {name: np.array([float(scores[name][index]) for scores, index in chosen]) for name in shared}
+    return records[order_of_runs(columns, records[0].limits.actions_matter)[0]]
+
+
+def _medians(records: list[Record], score: str) -> Floats:
+    return np.array([headline(score, record.score(score)) for record in records])

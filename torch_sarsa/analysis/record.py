@@ -1,18 +1,20 @@
 """The runs of one setting, gathered from finished batches."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from torch_sarsa.envs.model.mdp import Flags, Floats, Ints
-from torch_sarsa.errors import InputError
+from torch_sarsa.errors import InputError, unknown
 from torch_sarsa.scoring.batch_results import Tensors, greedy_scores, joined, named
-from torch_sarsa.scoring.curves import combined, curves
+from torch_sarsa.scoring.curves import combined, curves, with_episodes
 from torch_sarsa.scoring.greedy import GreedyScorer
-from torch_sarsa.scoring.statistics import best_first
+from torch_sarsa.scoring.limits import ScoreLimits
+from torch_sarsa.scoring.statistics import SHARES, Stat, best_first, share, stat
 from torch_sarsa.settings.options import Settings, checked
 from torch_sarsa.settings.parsers import whole
 from torch_sarsa.storage.manifest import Manifest
@@ -21,13 +23,19 @@ from torch_sarsa.study.study import Study
 from torch_sarsa.values.choose import table_of
 
 
-class Piece(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Piece:
     """Some rows of a finished batch: the runs of one setting from `first_run` on."""
 
     tensors: Tensors
     runs: slice
     first_run: int
-    totals: Floats
+    step_totals: Floats
+
+    @cached_property
+    def totals(self) -> Floats:
+        bins, sound = (self.tensors[name][self.runs].numpy() for name in ("episode_bins", "sound"))
+        return with_episodes(self.step_totals, bins, sound)
 
 
 @dataclass(eq=False)
@@ -35,10 +43,11 @@ class Record:
     """The curves, scores and tables of one setting.
 
     Attributes:
-        checkpoints: (position in the budget, mean exact scores of the first few runs), taken while learning.
+        checkpoints: (position in the budget, exact scores of the first few runs), taken while learning.
     """
 
     scorer: GreedyScorer
+    limits: ScoreLimits
     index: int
     engine: str
     scored: bool
@@ -69,7 +78,7 @@ class Record:
 
     @cached_property
     def curves(self) -> dict[str, Floats]:
-        return curves(self.totals, self.settings, self.study.falls)
+        return curves(self.totals, self.settings, self.study.falls, self.limits)
 
     @property
     def totals(self) -> Floats:
@@ -84,10 +93,10 @@ class Record:
         return joined([named(piece.tensors, prefix, piece.runs) for piece in self.pieces])
 
     def of_run(self, run: int, prefix: str) -> Tensors:
-        """Return the same for one run, keeping a run axis of length 1, without reading the others."""
+        """Return a copy of the same for one run, keeping a run axis of length 1, without reading the others."""
         piece = next(piece for piece in reversed(self.pieces) if piece.first_run <= run)
         row = piece.runs.start + run - piece.first_run
-        return named(piece.tensors, prefix, slice(row, row + 1))
+        return {k: x.clone() for k, x in named(piece.tensors, prefix, slice(row, row + 1)).items()}
 
     def table(self, run: int | None = None) -> Tensor | None:
         """Return [N, S, A] action values, or one run's as [1, S, A], where there are any."""
@@ -102,13 +111,10 @@ class Record:
         """Return the index of a run given as one, or as `best` or `median` by its greedy return."""
         if run not in ("best", "median"):
             return int(checked("run", run, whole(0, self.settings.runs - 1)))
-        scores = {name: x.numpy() for name, x in (self.learning_scores | self.greedy_scores).items()}
-        names = (
-            ("greedy_return", "greedy_steps")
-            if "greedy_return" in scores
-            else ("mean_return", "episode_length")
-        )
-        order = best_first(scores[names[0]], scores[names[1]], scores.get("optimal", 0.0))
+        scores = {name: x.numpy() for name, x in self.scores.items()}
+        if run == "best" and self.has_tables and "greedy_return" not in scores:
+            scores |= {name: x.numpy() for name, x in self.scores_on_demand.items()}
+        order = order_of_runs(scores, self.limits.actions_matter)
         return order[0 if run == "best" else len(order) // 2]
 
     def need_tables(self) -> None:
@@ -127,7 +133,11 @@ class Record:
         if self.scorer.model is not None:
             return self.scorer.model.mask
         space, seen = self.study.space, self.of_run(run, "legal")
-        return seen[""][0].cpu().numpy() if seen else np.ones((space.n_states or 0, space.n_actions), bool)
+        if not seen:
+            return np.ones((space.n_states or 0, space.n_actions), bool)
+        mask, acted = seen[""][0].cpu().numpy(), self.of_run(run, "tried")[""][0].any(-1).cpu().numpy()
+        # A state that was never met keeps its first row, all True, though nothing is known of it.
+        return np.asarray(mask & (acted | ~mask.all(-1))[:, None])
 
     @cached_property
     def learning_scores(self) -> Tensors:
@@ -136,17 +146,60 @@ class Record:
     @cached_property
     def greedy_scores(self) -> Tensors:
         """Worked out on first use, unless that had to be done before the tables were dropped or saved."""
-        parts = map(self._greedy_scores_of, self.pieces)
-        return joined([{k: v for k, v in part.items() if not self._absent(k, v)} for part in parts])
+        if self.scored and self.has_tables:
+            return self.scores_on_demand
+        return self._present([named(piece.tensors, "greedy.", piece.runs) for piece in self.pieces])
 
-    def _greedy_scores_of(self, piece: Piece) -> Tensors:
-        stored = named(piece.tensors, "greedy.", piece.runs)
-        if stored or not (self.has_tables and self.scored):
-            return stored
-        return greedy_scores(self.scorer, self.settings, piece.tensors, piece.runs, piece.first_run)
+    @cached_property
+    def scores_on_demand(self) -> Tensors:
+        """The greedy scores, even of runs that were trained with score=False."""
+        return self._present(
+            [
+                named(piece.tensors, "greedy.", piece.runs)
+                or greedy_scores(self.scorer, self.settings, piece.tensors, piece.runs, piece.first_run)
+                for piece in self.pieces
+            ]
+        )
+
+    @cached_property
+    def scores(self) -> Tensors:
+        scores = self.learning_scores | self.greedy_scores
+        if "unfinished" in scores:
+            scores["finished"] = 1 - scores["unfinished"]
+        elif "greedy_episodes" in scores:
+            scores["finished"] = self.ended_in_time(scores["greedy_steps"])
+        return scores
+
+    def ended_in_time(self, lengths: Tensor) -> Tensor:
+        """Return 1 for each run whose mean length shows that some episode ended before the time limit."""
+        return (lengths < self.study.task.limit).double().where(~lengths.isnan(), np.nan)
+
+    def score(self, name: str) -> Tensor:
+        """Return [N] numbers, without working out the greedy scores unless it is one of them."""
+        scores = self.learning_scores if name in self.learning_scores else self.scores
+        if name not in scores:
+            if not self.scored and name.startswith("greedy"):
+                raise InputError(f"There is no {name}, since these runs were trained with score=False.")
+            raise unknown("score", name, scores)
+        return scores[name]
+
+    def stat(self, name: str) -> Stat | None:
+        return share(self.score(name)) if name in SHARES else stat(self.score(name), self.limits.of(name))
+
+    def _present(self, parts: list[Tensors]) -> Tensors:
+        return joined([{k: v for k, v in part.items() if not self._absent(k, v)} for part in parts])
 
     def _absent(self, name: str, values: Tensor) -> bool:
         return bool(values.isnan().all()) and not self.learning_scores["diverged"].any()
+
+
+def order_of_runs(scores: Mapping[str, Floats], actions_matter: bool) -> list[int]:
+    """Return the indices of runs, best first, by the best measure of what they learned that there is."""
+    if "value_error" in scores and not actions_matter:
+        return best_first(-scores["value_error"], np.zeros(1))
+    if "greedy_return" in scores:
+        return best_first(scores["greedy_return"], scores["greedy_steps"], scores.get("optimal", 0.0))
+    return best_first(scores["mean_return"], scores["episode_length"])
 
 
 def collect(
@@ -154,9 +207,10 @@ def collect(
 ) -> None:
     """Add a finished batch to the records of its settings."""
     entry = manifest.entries[number]
+    limits = next(iter(records.values())).limits if records else ScoreLimits(scorer)
     for (piece, runs), sums in zip(rows(entry.pieces), tensors["totals"].numpy(), strict=True):
         record = records.setdefault(
-            piece.setting, Record(scorer, piece.setting, entry.engine, manifest.score)
+            piece.setting, Record(scorer, limits, piece.setting, entry.engine, manifest.score)
         )
         record.pieces.append(Piece(tensors, runs, piece.start, sums))
     for setting, position, scores in entry.checkpoints:

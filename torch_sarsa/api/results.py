@@ -4,6 +4,7 @@ import base64
 import io
 import os
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
@@ -12,16 +13,18 @@ import torch
 from torch import Tensor
 
 from torch_sarsa.analysis.evaluation import evaluate
-from torch_sarsa.analysis.ranking import paired_difference, score_of
+from torch_sarsa.analysis.pooling import pooled
+from torch_sarsa.analysis.ranking import paired_difference, ranked_by
 from torch_sarsa.analysis.record import Record
 from torch_sarsa.api.policy import Policy
 from torch_sarsa.errors import InputError
-from torch_sarsa.jobs.comparison import findings
+from torch_sarsa.jobs.comparison import brought_up_to_date, findings
 from torch_sarsa.jobs.ranks import Ranks
-from torch_sarsa.reports.csv_files import export_policy
+from torch_sarsa.reports.exports import export_policy
 from torch_sarsa.reports.policy_view import PolicyView
-from torch_sarsa.reports.summary import summary, summary_of
-from torch_sarsa.scoring.statistics import Stat, stat
+from torch_sarsa.reports.summary import summary, summary_of, task_summary
+from torch_sarsa.reports.text import count, number, plain
+from torch_sarsa.scoring.statistics import Stat, headline
 from torch_sarsa.storage.manifest import Manifest
 from torch_sarsa.training.tally import EPISODE_COLUMNS
 from torch_sarsa.values.choose import module_with
@@ -43,6 +46,8 @@ class SettingsUsed(dict[str, Any]):
 class Result:
     """The runs of one setting. What costs time, such as exact scores, is worked out when first asked for.
 
+    Its tensors are the caller's own copies, made when first asked for, so writing to them changes no score.
+
     Attributes:
         out: the run folder, if there is one.
     """
@@ -52,7 +57,7 @@ class Result:
 
     @property
     def settings(self) -> SettingsUsed:
-        return SettingsUsed(self.record.described)
+        return SettingsUsed(deepcopy(self.record.described))
 
     @property
     def label(self) -> str:
@@ -66,13 +71,17 @@ class Result:
     @cached_property
     def q(self) -> Tensor | None:
         """[runs, states, actions]; None without tables, or where states cannot be listed."""
-        return self.record.table()
+        q = self.record.table()
+        # Several pieces are copied when they are joined.
+        return q.clone() if q is not None and len(self.record.pieces) == 1 else q
 
     @cached_property
     def values(self) -> ActionValues:
         """The learned table, tiles or network of all runs, as a module."""
         self.record.need_tables()
-        return module_with(self.record.gathered("values."), self.record.settings, self.record.study.space)
+        return module_with(
+            _copied(self.record.gathered("values.")), self.record.settings, self.record.study.space
+        )
 
     @property
     def x(self) -> Tensor:
@@ -95,24 +104,24 @@ class Result:
     @property
     def curves(self) -> dict[str, Tensor]:
         """[points] curves over all runs, by their TensorBoard tags."""
-        return {tag: torch.from_numpy(values) for tag, values in self.record.curves.items()}
+        return {tag: torch.tensor(values) for tag, values in self.record.curves.items()}
 
     @cached_property
     def scores(self) -> dict[str, Tensor]:
         """[runs] numbers behind each statistic of the summary."""
-        return self.record.learning_scores | self.record.greedy_scores
+        return _copied(self.record.scores)
 
     @property
     def best_return(self) -> float | None:
         return self.record.scorer.best_return
 
     def stat(self, score: str = "mean_return") -> Stat | None:
-        """Return the mean of a score over runs with its 95% interval, or None if some run lacks the score."""
-        return stat(score_of(self.record, score))
+        """Return a score's median and mean over runs, with 95% intervals, or None if some run lacks the score."""
+        return self.record.stat(score)
 
     def difference(self, other: "Result", score: str = "mean_return") -> Stat | None:
         """Return this result's score less the other's, paired by run."""
-        return paired_difference(score_of(self.record, score), score_of(other.record, score))
+        return paired_difference(self.record, other.record, score)
 
     def summary(self) -> dict[str, Any]:
         """Return this result's entry of `summary.json`."""
@@ -160,14 +169,13 @@ class Result:
         return _plot([self.record], run)
 
     def __repr__(self) -> str:
-        settings, found = self.record.settings, self.stat()
-        mean = "" if found is None else f", mean return {found.mean:.4g}"
-        return f"<Result {self.label}: {settings.runs:,} runs of {settings.budget:,} {settings.unit}{mean}>"
+        settings, median = self.record.settings, headline("mean_return", self.record.score("mean_return"))
+        earned = f", median return {number(median)} while learning" if median == median else ""
+        return f"<Result {self.label}: {count(settings.runs, 'run')} of {settings.budget:,} {settings.unit}{earned}>"
 
     def _repr_html_(self) -> str:
-        return _html(
-            {"results": [self.summary()], "best_return": self.best_return, "comparison": None}, self.plot()
-        )
+        alone = {"results": [self.summary()], "best_return": self.best_return, **task_summary(self.record)}
+        return _html(alone | dict.fromkeys(("pooled", "comparison", "progress")), self.plot())
 
     def _curve(self, column: str) -> Tensor:
         bins, sound = (self.record.gathered(name)[""] for name in ("episode_bins", "sound"))
@@ -198,22 +206,42 @@ class Results(Sequence[Result]):
     def __iter__(self) -> Iterator[Result]:
         return iter(self._results)
 
+    @cached_property
+    def pooled(self) -> list[Result]:
+        """A result for each setting, with the runs of all its seeds together."""
+        pools = pooled(self.records)
+        return list(self) if pools is self.records else [Result(pool, self.out) for pool in pools]
+
+    @property
+    def progress(self) -> dict[str, Any] | None:
+        """How far an unfinished job got; None for a finished one."""
+        return deepcopy((self._manifest.findings or {}).get("progress"))
+
     def summary(self) -> dict[str, Any]:
         """Return what `summary.json` holds. For a sweep that was not saved, this trains the winners again."""
         if self._manifest.findings is None:
             self._manifest.findings = findings(self._manifest, self.records, Ranks())
+        found = self._manifest.findings
+        if found["comparison"] and "disagreement" not in found["comparison"]:
+            found["comparison"] = brought_up_to_date(found["comparison"], self._manifest.study, self.records)
         return summary(self._manifest, self.records, self.out)
 
     def plot(self, run: int | str = "median") -> "Figure":
         from torch_sarsa.reports.figures import for_figure
 
-        return _plot(for_figure(self.records, self._manifest.rank_by), run)
+        records = [result.record for result in self.pooled]
+        return _plot(for_figure(records, ranked_by(records, self._manifest.rank_by)), run)
 
     def __repr__(self) -> str:
-        return "[" + ",\n ".join(map(repr, self)) + "]"
+        unfinished = f"{self.progress['text']}\n" if self.progress else ""
+        return unfinished + "[" + ",\n ".join(map(repr, self)) + "]"
 
     def _repr_html_(self) -> str:
         return _html(self.summary(), self.plot())
+
+
+def _copied(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name: tensor.clone() for name, tensor in tensors.items()}
 
 
 def _plot(records: list[Record], run: int | str) -> "Figure":
@@ -226,10 +254,10 @@ def _html(document: dict[str, Any], figure: "Figure") -> str:
     from rich.console import Console
 
     from torch_sarsa.reports.figures import png
-    from torch_sarsa.reports.terminal import diagnoses_text, results_text
+    from torch_sarsa.reports.terminal import diagnoses_text, preface, results_text
 
     page = Console(record=True, width=100, file=io.StringIO(), force_jupyter=False)
-    for part in (*results_text(document), *diagnoses_text(document)):
+    for part in (*map(plain, preface(document)), *results_text(document), *diagnoses_text(document)):
         page.print(part)
     picture = base64.b64encode(png(figure)).decode()
     text = page.export_html(inline_styles=True, code_format="<pre>{code}</pre>")

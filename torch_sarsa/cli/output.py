@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,9 @@ from rich.console import RenderableType
 from torch_sarsa.reports.text import console, plain
 
 if TYPE_CHECKING:
-    from torch_sarsa.api.results import Results
+    from torch_sarsa.api.results import Result, Results
+
+MOST_POLICIES = 3
 
 
 class Output:
@@ -41,14 +43,30 @@ def output(as_json: bool) -> Iterator[Output]:
 
 
 def report(
-    results: "Results", summary: dict[str, Any], run: int | str, order: list[int]
+    results: "Results", summary: dict[str, Any], run: int | str, shown: "Sequence[int] | Result"
 ) -> Iterator[RenderableType]:
-    """Yield the tables of a job, the policies of the first few results in `order`, and its diagnoses."""
+    """Yield the tables of a job, some of its policies, and its diagnoses.
+
+    Args:
+        shown: the result whose policy is wanted, or a ranking, of which each algorithm's best go first.
+    """
     from torch_sarsa.reports.policy_view import PolicyView
     from torch_sarsa.reports.terminal import diagnoses_text, policies_text, results_text
 
     yield from results_text(summary)
-    yield from policies_text(
-        [view for index in order[:3] if (view := PolicyView.of(results.records[index], run))]
-    )
+    if isinstance(shown, Sequence):
+        leaders = [best["result"] for best in summary["comparison"]["best"]] if summary["comparison"] else []
+        chosen = pools_at(results, [*leaders, *shown])[: max(MOST_POLICIES, len(leaders))]
+    else:
+        chosen = [shown]
+    yield from policies_text([view for each in chosen if (view := PolicyView.of(each.record, run))])
     yield from diagnoses_text(summary)
+
+
+def pools_at(results: "Results", indices: Iterable[int]) -> "list[Result]":
+    """Return the results at these indices, each with the runs of its other seeds, and none twice."""
+    from torch_sarsa.analysis.pooling import seed_groups
+
+    groups = zip(seed_groups(results.records), results.pooled, strict=True)
+    pool_at = {index: pool for group, pool in groups for index in group}
+    return list(dict.fromkeys(pool_at[index] for index in indices))

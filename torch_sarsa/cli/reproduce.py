@@ -11,7 +11,7 @@ from torch_sarsa.cli.options import Json, text_option
 from torch_sarsa.cli.output import Output, output
 from torch_sarsa.errors import InputError
 from torch_sarsa.recipes.catalog import RECIPES, Recipe, find
-from torch_sarsa.reports.text import command, count, interval, number, plain, table
+from torch_sarsa.reports.text import command, count, estimate, number, plain, table
 from torch_sarsa.settings.options import checked
 
 # A recipe that takes longer than this shows its progress.
@@ -73,7 +73,7 @@ def _report(document: Mapping[str, Any]) -> Iterator[RenderableType]:
     checks, runs, full = document["checks"], document["runs"], document["full_scale_runs"]
     yield plain(document["title"], "bold")
     yield plain(f"{document['setup']}. {count(runs, 'run')} of each setting, seed {document['seed']}.\n")
-    yield table(["", "ours, ±95%", "against", "source", "agrees"], map(_row, checks))
+    yield table(["", "ours", "95% interval", "against", "source", "agrees"], map(_row, checks))
     yield plain(f"\n{sum(check['agrees'] for check in checks)} of {len(checks)} agree.", "bold")
     if runs < full:
         yield plain(f"A quick look, with {runs:,} of {full:,} runs: a miss may be only noise.", "yellow")
@@ -85,4 +85,6 @@ def _row(check: Mapping[str, Any]) -> list[str]:
     if tolerance is not None:
         published = f"{published:,g}" + (f" ±{number(tolerance)}" if tolerance else "")
     agrees = "yes" if check["agrees"] else "NO"
-    return [check["quantity"], interval(check["ours"]), published, check["source"], agrees]
+    ours = check["ours"]
+    shown = estimate(ours["mean"], ours["low"], ours["high"]) if ours else ("–", "–")
+    return [check["quantity"], *shown, published, check["source"], agrees]

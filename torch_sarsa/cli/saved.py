@@ -2,21 +2,22 @@
 
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from torch_sarsa.cli.options import Export, Json, RunFolder, text_option
-from torch_sarsa.cli.output import output, report
+from torch_sarsa.cli.output import output, pools_at, report
 from torch_sarsa.errors import InputError, unknown
-from torch_sarsa.reports.text import interval, plain, table
-from torch_sarsa.storage.files import write_export
 
 if TYPE_CHECKING:
-    from torch_sarsa.api.results import Results
+    from torch_sarsa.api.results import Result, Results
 
 Setting = Annotated[
-    str | None, text_option("LABEL", "One setting, by its label or index. Default: the best.")
+    str | None,
+    text_option(
+        "LABEL", "One setting, by its label or index. Default: the best, or the best policy to export."
+    ),
 ]
 Run = Annotated[
     str | None, text_option("N|best|median", "Whose policy. Default: the median, but the best to export.")
@@ -29,36 +30,37 @@ def show(
     setting: Setting = None,
     run: Run = None,
     export: Export = None,
-    figure: Annotated[Path | None, text_option("FILE.png", "Draw the curves, values and paths.")] = None,
+    figure: Annotated[Path | None, text_option("FILE", "Draw it all, as .png, .pdf or .svg.")] = None,
     as_json: Json = False,
 ) -> None:
     """Show the results, policy and figures of a saved run."""
+    from torch_sarsa.analysis.ranking import with_best_policy
+    from torch_sarsa.api.results import Result
     from torch_sarsa.api.training import load
+    from torch_sarsa.reports.exports import FIGURE, POLICY, check_export, export_figure
     from torch_sarsa.reports.policy_view import PolicyView
-    from torch_sarsa.reports.terminal import heat_map_text
+    from torch_sarsa.reports.terminal import heat_map_text, preface, ranked
 
     with output(as_json) as to:
+        check_export(export, POLICY)
+        check_export(figure, FIGURE)
         results = load(folder)
-        summary = results.summary()
-        order = _chosen(results, setting)
-        first, notes = results[order[0]], []
-        first.record.choose_run(run or "median")
+        summary, chosen, notes = results.summary(), _chosen(results, setting), []
+        first, typical = chosen[0], run or "median"
+        first.record.choose_run(typical)
         if export:
-            view = first.view(run or "best")
-            first.export(export, run or "best")
-            assert view.seen is not None
-            unseen = int((~view.seen & view.legal.any(-1)).sum())
-            never = f"; it never acted in {unseen:,} of the states (seen = no)" * (unseen > 0)
+            best = Result(with_best_policy([each.record for each in chosen], run or "best"), folder)
+            view = best.view(run or "best")
+            best.export(export, run or "best")
+            never = f"; it never acted in {view.unseen:,} of the states (seen = no)" * (view.unseen > 0)
             notes.append(f"Exported {view.title} to {export}{never}.")
         if figure:
-            from torch_sarsa.reports.figures import png
-
-            write_export(
-                figure, png((results if setting is None else first).plot(run or "median")), b"\x89PNG"
-            )
+            export_figure(figure, (results if setting is None else first).plot(typical))
             notes.append(f"Drew {figure}.")
-        heat_map = heat_map_text(PolicyView.of(first.record, run or "median"))
-        to.finish(summary, chain(report(results, summary, run or "median", order), heat_map))
+        for line in preface(summary):
+            to.line(line)
+        tables = report(results, summary, typical, ranked(summary) if setting is None else first)
+        to.finish(summary, chain(tables, heat_map_text(PolicyView.of(first.record, typical))))
         if pictures := sorted(folder.glob("*.png")):
             notes.append(f"Figures: {', '.join(map(str, pictures))}")
         to.line("\n" + "\n".join(notes))
@@ -83,57 +85,52 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Play the learned policies, with or without exploration."""
-    from torch_sarsa.analysis.evaluation import evaluate, first_episode
+    from torch_sarsa.analysis.evaluation import first_episode
     from torch_sarsa.api.training import load
-    from torch_sarsa.scoring.statistics import as_json as jsonable
-    from torch_sarsa.scoring.statistics import stat
+    from torch_sarsa.reports.exports import ANIMATION, check_export
+    from torch_sarsa.reports.summary import played_summary, task_summary
+    from torch_sarsa.reports.terminal import played_text, preface
     from torch_sarsa.settings.options import checked
 
     with output(as_json) as to:
+        check_export(gif, ANIMATION)
         results = load(folder, env=env, policy=policy, values=values)
-        order = _chosen(results, setting)
-        count, chosen_seed = checked("episodes", episodes), checked("seed", seed)
-        results.records[order[0]].choose_run(run)
+        chosen = _chosen(results, setting)
+        how_many, chosen_seed, first = checked("episodes", episodes), checked("seed", seed), chosen[0].record
+        first.choose_run(run)
         if gif:
-            from torch_sarsa.reports.animation import MOST_FRAMES, episode_gif
+            from torch_sarsa.reports.animation import MOST_FRAMES, export_episode
 
-            view = results[order[0]].view(run)
+            view = chosen[0].view(run)
             if view.grid is None or view.run is None:
                 raise InputError("A GIF needs a task that is a grid.")
-            states = first_episode(
-                results.records[order[0]], view.run, explore, live, chosen_seed, MOST_FRAMES
-            )
-            write_export(gif, episode_gif(view, states), b"GIF8")
-        rows: list[dict[str, Any]] = []
-        for record in (results.records[index] for index in sorted(order)):
-            played = {
-                name: jsonable(stat(x))
-                for name, x in evaluate(record, count, explore, live, chosen_seed).items()
-            }
-            rows.append({"label": record.label, "settings": record.described, **played})
-        live = live or results.records[0].study.task.live
-        names = [name for name in ("return", "length", "falls") if name in rows[0]]
-        title = f"{'Exploring' if explore else 'Greedy'}, {count:,} episodes a run{', in Gymnasium' * live}"
-        to.finish(
-            {"episodes": count, "explore": explore, "live": live, "results": rows},
-            [
-                plain(f"{title} (mean over runs ± 95% interval)", "bold"),
-                table(
-                    ["", *names], ([row["label"], *(interval(row[name]) for name in names)] for row in rows)
-                ),
-            ],
-        )
+            export_episode(gif, view, first_episode(first, view.run, explore, live, chosen_seed, MOST_FRAMES))
+        records = [each.record for each in (results.pooled if setting is None else chosen)]
+        document = {
+            "episodes": how_many,
+            "explore": explore,
+            "live": live or first.study.task.live,
+            **task_summary(first),
+            "progress": results.progress,
+            "results": [played_summary(each, how_many, explore, live, chosen_seed) for each in records],
+        }
+        for line in preface(document):
+            to.line(line)
+        to.finish(document, played_text(document, first.study.task.model is not None))
         if gif:
             to.line(f"Saved an episode of {view.title} as {gif}")
 
 
-def _chosen(results: "Results", setting: str | None) -> list[int]:
-    """Return the index of the setting asked for, or all of them, best first."""
+def _chosen(results: "Results", setting: str | None) -> "list[Result]":
+    """Return the setting asked for, or all of them, best first. Only its own label picks one seed of a pool."""
     from torch_sarsa.reports.terminal import ranked
 
     if setting is None:
-        return ranked(results.summary())
-    indices = {str(i): i for i in range(len(results))} | {result.label: i for i, result in enumerate(results)}
-    if setting not in indices:
-        raise unknown("setting", setting, [result.label for result in results])
-    return [indices[setting]]
+        return pools_at(results, ranked(results.summary()))
+    labelled = {result.label: result for result in (*results.pooled, *results)}
+    numbered = {str(index): index for index in range(len(results))}
+    if setting in labelled:
+        return [labelled[setting]]
+    if setting in numbered:
+        return pools_at(results, [numbered[setting]])
+    raise unknown("setting", setting, list(labelled))

@@ -4,11 +4,12 @@ from dataclasses import replace
 from itertools import combinations, count
 from typing import Any
 
-from torch_sarsa.analysis.ranking import contenders, paired_difference, ranking, score_of
+from torch_sarsa.analysis.pooling import pooled, seed_groups
+from torch_sarsa.analysis.ranking import contenders, disagreement, paired_difference, ranked_by, ranking
 from torch_sarsa.analysis.record import Record
 from torch_sarsa.jobs.ranks import Ranks
 from torch_sarsa.jobs.trainer import Progress, Trainer
-from torch_sarsa.scoring.statistics import as_json, stat
+from torch_sarsa.scoring.statistics import RISK, as_json, is_clear
 from torch_sarsa.storage.manifest import Entry, Manifest
 from torch_sarsa.study.plan import learner_factories, plan
 from torch_sarsa.study.study import Study
@@ -21,49 +22,87 @@ def fresh_seed(study: Study) -> int:
 
 
 def train_afresh(
-    study: Study, chosen: list[int], by: str, ranks: Ranks, progress: Progress | None = None
+    study: Study, runs: dict[int, int], by: str, ranks: Ranks, progress: Progress | None = None
 ) -> list[Record]:
-    """Train the chosen settings again, on a seed that the study has not used."""
-    again = study.only([replace(study.settings[index], seed=fresh_seed(study)) for index in chosen])
+    """Train the settings with these indices again, for so many runs, on a seed that the study has not used."""
+    again = study.only([replace(study.settings[i], seed=fresh_seed(study), runs=n) for i, n in runs.items()])
     again = replace(again, tensors={name: tensor.detach() for name, tensor in study.tensors.items()})
     factories = learner_factories(again)
     batches = ranks.announce(
         lambda: plan(again, factories, keep_tables=False, out=None, memory=None, ranks=ranks.size)
     )
     entries = [Entry(batch, factories[batch[0].setting].engine) for batch in batches]
-    return Trainer(
-        Manifest(again, entries, False, by == "greedy_return", by), factories, ranks, progress=progress
-    ).run()
+    manifest = Manifest(again, entries, False, by in ("greedy_return", "value_error"), by)
+    return Trainer(manifest, factories, ranks, progress=progress).run()
 
 
 def findings(
     manifest: Manifest, records: list[Record], ranks: Ranks, progress: Progress | None = None
 ) -> dict[str, Any]:
     """Return what is worked out once all batches have finished. Only the leader's answer is whole."""
+    best_return = records[0].scorer.best_return if records else None
     comparison = compare(manifest.study, records, manifest.rank_by, ranks, progress)
-    return {"best_return": records[0].scorer.best_return if records else None, "comparison": comparison}
+    return {"best_return": best_return, "comparison": comparison}
 
 
 def compare(
-    study: Study, records: list[Record], by: str, ranks: Ranks, progress: Progress | None = None
+    study: Study, records: list[Record], asked: str, ranks: Ranks, progress: Progress | None = None
 ) -> dict[str, Any] | None:
-    """Return the `comparison` of a summary, to the leader. The best of many is lucky, so it is trained again."""
+    """Return the `comparison` of a summary, to the leader. The best of many is lucky, so it is trained again.
+
+    A pool of seeds goes by the index of its first result.
+    """
     if len(study.settings) == 1:
         return None
-    best, tuned = ranks.announce(lambda: contenders(records, by))
-    fresh = train_afresh(study, best, by, ranks, progress) if tuned else []
+    pools, groups = pooled(records), seed_groups(records)
+
+    def choose() -> tuple[str, dict[int, int], bool]:
+        by = ranked_by(pools, asked)
+        best, tuned = contenders(pools, by)
+        return by, {groups[i][0]: pools[i].settings.runs for i in best}, tuned
+
+    by, runs, tuned = ranks.announce(choose)
+    fresh = train_afresh(study, runs, by, ranks, progress) if tuned else []
     if not ranks.leads:
         return None
-    scores = {
-        i: score_of(record, by) for i, record in zip(best, fresh or [records[i] for i in best], strict=True)
+    pool_at = {group[0]: pool for group, pool in zip(groups, pools, strict=True)}
+    best = dict(zip(runs, fresh or [pool_at[i] for i in runs], strict=True))
+    for record in fresh:
+        record.limits = records[0].limits
+    return standings(records, by) | {
+        "fresh_seed": fresh_seed(study) if tuned else None,
+        "best": [{"result": i, "fresh": as_json(best[i].stat(by)) if tuned else None} for i in best],
+        "differences": differences(best, by),
     }
+
+
+def standings(records: list[Record], by: str) -> dict[str, Any]:
+    """Return the part of a comparison that needs no fresh runs."""
+    pools, groups = pooled(records), seed_groups(records)
+    winners = disagreement(pools, by)
     return {
         "by": by,
-        "ranking": ranking(records, by),
-        "fresh_seed": fresh_seed(study) if tuned else None,
-        "best": [{"result": i, "fresh": as_json(stat(scores[i])) if tuned else None} for i in best],
-        "differences": [
-            {"first": i, "second": j, "difference": as_json(paired_difference(scores[i], scores[j]))}
-            for i, j in combinations(best, 2)
-        ],
+        "ranking": [index for place in ranking(pools, by) for index in groups[place]],
+        "disagreement": winners and {name: groups[place][0] for name, place in winners.items()},
     }
+
+
+def differences(records: dict[int, Record], by: str) -> list[dict[str, Any]]:
+    """Return the difference of each pair. They share the risk, so that all their intervals hold at once."""
+    pairs = list(combinations(records, 2))
+    found = (as_json(paired_difference(records[i], records[j], by, RISK / len(pairs))) for i, j in pairs)
+    return [
+        {"first": i, "second": j, "difference": difference, "clear": is_clear(difference)}
+        for (i, j), difference in zip(pairs, found, strict=True)
+    ]
+
+
+def brought_up_to_date(comparison: dict[str, Any], study: Study, records: list[Record]) -> dict[str, Any]:
+    """Return a comparison that format 1 saved, which went by means, as it is made today. Nothing is trained.
+
+    Its fresh runs were not kept, so where it needs them their statistics stay as they were saved.
+    """
+    pools = pooled(records)
+    if not contenders(pools, comparison["by"])[1]:
+        return compare(study, records, comparison["by"], Ranks()) or {}
+    return comparison | standings(records, comparison["by"])

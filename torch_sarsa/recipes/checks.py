@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from torch import Tensor
 
 from torch_sarsa.scoring.statistics import Stat, share, stat
@@ -54,10 +55,10 @@ def single(number: float) -> Stat:
 
 
 def median(values: Tensor) -> Stat:
-    return single(float(values.median()))
+    return single(float(np.median(values.numpy())))
 
 
 def percentage(flags: Tensor) -> Stat | None:
-    """Return the percentage of [N] flags that are set, with Wilson's 95% interval."""
+    """Return the percentage of [N] flags that are set, with its 95% interval."""
     found = share(flags)
-    return found and Stat._make(None if number is None else 100 * number for number in found)
+    return found and Stat._make(None if x is None else np.multiply(100, x).tolist() for x in found)

@@ -5,7 +5,8 @@ from typing import Any
 
 import torch_sarsa as ts
 from torch_sarsa.recipes.checks import TRIAL, TRIAL_NOTE, claim, mean, median, near, percentage, positive
-from torch_sarsa.recipes.reproduction import Line, Panel, Reproduction
+from torch_sarsa.recipes.panels import Line, Panel
+from torch_sarsa.recipes.reproduction import Reproduction
 
 NAMES = {"sarsa": "SARSA", "expected-sarsa": "Expected SARSA", "q-learning": "Q-learning"}
 COLOURS = {"sarsa": "#0072B2", "expected-sarsa": "#D55E00", "q-learning": "#000000"}

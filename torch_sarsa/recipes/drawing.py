@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from torch_sarsa.recipes.reproduction import Panel
+from torch_sarsa.recipes.panels import Panel
 from torch_sarsa.reports.figures import COLOURS, draw_policy, new_figure, tidy
 from torch_sarsa.reports.policy_view import PolicyView
 

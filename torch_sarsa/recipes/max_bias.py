@@ -2,7 +2,8 @@
 
 import torch_sarsa as ts
 from torch_sarsa.recipes.checks import near, percentage
-from torch_sarsa.recipes.reproduction import Line, Panel, Reproduction
+from torch_sarsa.recipes.panels import Line, Panel
+from torch_sarsa.recipes.reproduction import Reproduction
 
 # Read off the figure: the percentage of runs that go left, by episode.
 PUBLISHED = {

@@ -2,7 +2,8 @@
 
 import torch_sarsa as ts
 from torch_sarsa.recipes.checks import mean, median, near, single
-from torch_sarsa.recipes.reproduction import Line, Panel, Reproduction
+from torch_sarsa.recipes.panels import Line, Panel
+from torch_sarsa.recipes.reproduction import Reproduction
 
 SHORTEST = 14
 # The book's text: "about" so many episodes to near-optimal, by planning steps.

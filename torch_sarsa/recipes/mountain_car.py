@@ -8,7 +8,8 @@ from torch import Tensor
 
 import torch_sarsa as ts
 from torch_sarsa.recipes.checks import mean, near, positive
-from torch_sarsa.recipes.reproduction import Line, Panel, Reproduction
+from torch_sarsa.recipes.panels import Line, Panel
+from torch_sarsa.recipes.reproduction import Reproduction
 
 Steps = dict[tuple[float, float], Tensor]
 

@@ -12,7 +12,8 @@ from torch import Tensor
 
 import torch_sarsa as ts
 from torch_sarsa.recipes.checks import mean, near
-from torch_sarsa.recipes.reproduction import Line, Panel, Reproduction
+from torch_sarsa.recipes.panels import Line, Panel
+from torch_sarsa.recipes.reproduction import Reproduction
 
 SETUP = "random-walk, 19 states, γ 1; RMS error after each of the first 10 episodes, averaged"
 YLABEL, YLIM, TOLERANCE = "RMS error over 19 states and the first 10 episodes", (0.23, 0.55), 0.015

@@ -1,47 +1,16 @@
 """What a recipe returns: the curves of a figure, and our numbers beside the published ones."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from torch_sarsa.recipes.checks import Check
+from torch_sarsa.recipes.panels import Panel
 from torch_sarsa.reports.policy_view import PolicyView
-from torch_sarsa.scoring.statistics import Stat, as_json
+from torch_sarsa.scoring.statistics import as_json
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-
-@dataclass(frozen=True)
-class Line:
-    """One curve of a figure.
-
-    Attributes:
-        points: the statistic over runs at each x. None, as after divergence, leaves a gap.
-    """
-
-    label: str
-    points: Mapping[float, Stat | None]
-    colour: str | None = None
-    style: str = "-"
-
-
-@dataclass(frozen=True)
-class Panel:
-    """One plot of a figure.
-
-    Attributes:
-        marks: (x, y) of published numbers.
-        level: a horizontal line, with its label.
-    """
-
-    title: str
-    xlabel: str
-    ylabel: str
-    ylim: tuple[float, float]
-    lines: Sequence[Line]
-    marks: Sequence[tuple[float, float]] = ()
-    level: tuple[float, str] | None = None
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ from typing import Any
 
 import torch_sarsa as ts
 from torch_sarsa.recipes.checks import TRIAL, TRIAL_NOTE, claim, mean, near, percentage, single
-from torch_sarsa.recipes.reproduction import Line, Panel, Reproduction
+from torch_sarsa.recipes.panels import Line, Panel
+from torch_sarsa.recipes.reproduction import Reproduction
 
 STEPS, EPISODES, SHORTEST = 8_000, 170, 15
 

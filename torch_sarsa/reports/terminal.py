@@ -1,117 +1,155 @@
 """Results for the terminal, or for a notebook."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from rich.columns import Columns
 from rich.console import Group, RenderableType
+from rich.constrain import Constrain
 from rich.text import Text
 
 from torch_sarsa.reports.policy_view import PolicyView
-from torch_sarsa.reports.text import interval, number, percent, plain, table
+from torch_sarsa.reports.score_tables import (
+    ENDED,
+    FINISHED,
+    GREEDY,
+    LEARNING,
+    PLAYED,
+    Column,
+    cell,
+    medians_of,
+    scores_table,
+)
+from torch_sarsa.reports.text import count, number, plain, table
+from torch_sarsa.scoring.statistics import is_clear
 
 Summary = Mapping[str, Any]
-Column = tuple[str, str, Callable[[Any], str]]
 
 MOST_ROWS, MOST_STATES, WIDEST_GRID = 20, 20, 40
-WIDEST_LABEL = 30
-LEARNING: list[Column] = [
-    ("return", "mean_return", interval),
-    ("last tenth", "final_return", interval),
-    ("length", "episode_length", interval),
-    ("falls", "falls", interval),
-]
-GREEDY: list[Column] = [
-    ("return", "greedy_return", interval),
-    ("median", "greedy_return", lambda stat: number(stat and stat["median"])),
-    ("optimal", "optimal", percent),
-    ("loops", "unfinished", lambda stat: "–" if stat is None else f"{stat['mean']:.0%}"),
-    ("Q error", "value_error", lambda stat: number(stat and stat["mean"], 3)),
-]
+WIDEST_LABEL, NARROWEST_TITLE, MOST_DIAGNOSED = 30, 23, 5
+# With fewer episodes than this, the median run may well miss what happens in one episode of ten.
+FEW_EPISODES = 10
+RANKED_BY = {
+    "mean_return": "return while learning",
+    "final_return": "return in the last 10% of learning",
+    "greedy_return": "return of the greedy policy",
+    "value_error": "error of the learned values",
+}
 
 
 def ranked(summary: Summary) -> list[int]:
     """Return the indices of the results, best first."""
-    return list(summary["comparison"]["ranking"]) if summary["comparison"] else [0]
+    return list(summary["comparison"]["ranking"] if summary["comparison"] else range(len(summary["results"])))
+
+
+def rows_of(summary: Summary) -> dict[int, Summary]:
+    """Return the results by index, best first. A pool of seeds stands at the index of its first result."""
+    pools = {pool["results"][0]: pool for pool in summary["pooled"] or ()}
+    entries = pools or dict(enumerate(summary["results"]))
+    return {index: entries[index] for index in ranked(summary) if index in entries}
+
+
+def preface(document: Summary) -> list[str]:
+    """Return what must be known before any number: how far an unfinished job got, and how its task was read."""
+    return [*([document["progress"]["text"]] if document["progress"] else []), *document["notes"]]
 
 
 def results_text(summary: Summary) -> Iterator[RenderableType]:
-    order = ranked(summary)
-    results = [summary["results"][index] for index in order[:MOST_ROWS]]
-    by = f", by {summary['comparison']['by']}" if summary["comparison"] else ""
-    if max(len(result["label"]) for result in results) > WIDEST_LABEL:
+    rows, comparison = rows_of(summary), summary["comparison"]
+    shown = dict(list(rows.items())[:MOST_ROWS])
+    if max(len(row["label"]) for row in shown.values()) > WIDEST_LABEL:
         # Such labels would wrap in every table, so they are listed once, by the index that --setting takes.
-        yield table(
-            ["#", "setting"],
-            ([index, result["label"]] for index, result in zip(order, results, strict=False)),
-            left=2,
-        )
+        yield table(["#", "setting"], ([index, row["label"]] for index, row in shown.items()), left=2)
         yield ""
-        results = [result | {"label": f"#{index}"} for index, result in zip(order, results, strict=False)]
-    several = any(result["settings"]["runs"] > 1 for result in results)
-    yield plain(f"Per episode while learning{': mean of runs ± 95% interval' * several}{by}", "bold")
-    yield _scores(results, LEARNING)
+        shown = {index: {**row, "label": f"#{index}"} for index, row in shown.items()}
+    results, by = list(shown.values()), comparison["by"] if comparison else "mean_return"
+    seeds = f", pooled from {len(results[0]['results'])} seeds" if summary["pooled"] else ""
+    order = f" Ranked by {RANKED_BY[by]}." if comparison and len(rows) > 1 else ""
+    yield plain(f"{medians_of(results)}{seeds}.{order}")
+    yield plain("\nWhile learning: the behaviour policy, which explores", "bold")
+    yield scores_table(results, LEARNING, by)
     if any(result["greedy_return"] for result in results):
-        played = max(result["greedy_episodes"] or 0 for result in results)
-        how = f"played for {played} or more episodes a run" if played else "scored exactly"
-        best = (
-            ""
-            if summary["best_return"] is None
-            else f"; the best possible return is {number(summary['best_return'], 6)}"
+        yield from _greedy(summary, results, by)
+    if len(rows) > MOST_ROWS:
+        yield plain(f"The best {MOST_ROWS} of {len(rows):,} settings; summary.json has them all.")
+    if comparison:
+        yield from _comparison(comparison, rows)
+
+
+def _greedy(summary: Summary, results: list[Summary], by: str) -> Iterator[RenderableType]:
+    played = max(result["greedy_episodes"] or 0 for result in results)
+    how = "Estimated from a sampled model" if summary["estimated"] else "Scored exactly"
+    how = f"Played for {played} or more episodes a run" if played else how
+    best = summary["best_return"]
+    yield plain("\nAfter learning: the greedy policy, which never explores", "bold")
+    yield plain(f"{how}{'' if best is None else f'; the best possible return is {number(best)}'}.")
+    yield scores_table(results, [ENDED if played and column == FINISHED else column for column in GREEDY], by)
+
+
+def _comparison(comparison: Summary, rows: Mapping[int, Summary]) -> Iterator[RenderableType]:
+    by, fresh = comparison["by"], comparison["fresh_seed"]
+    if winners := comparison["disagreement"]:
+        yield plain("\n" + _disagreement(rows[winners["learning"]], rows[winners["greedy"]], by))
+    label = {index: row["label"] for index, row in rows.items()}
+    label |= {index: row["label"] for row in rows.values() for index in row.get("results", ())}
+    if fresh is not None:
+        yield plain(f"\nEach algorithm's best setting, trained again on fresh runs (seed {fresh})", "bold")
+        again = [{"label": label[best["result"]], by: best["fresh"]} for best in comparison["best"]]
+        yield scores_table(again, [Column(RANKED_BY[by], by)])
+    if pairs := comparison["differences"][:MOST_ROWS]:
+        yield plain(f"\nDifferences in {RANKED_BY[by]}, {'fresh ' * (fresh is not None)}run by run", "bold")
+        gaps = [
+            {
+                "label": f"{label[pair['first']]} − {label[pair['second']]}",
+                "difference": pair["difference"],
+                "verdict": "yes" if is_clear(pair["difference"]) else "cannot tell",
+            }
+            for pair in pairs
+        ]
+        yield scores_table(
+            gaps, [Column("difference", "difference"), Column("more than\nchance?", "verdict")]
         )
-        yield plain(f"\nFinal greedy policy, {how}{best}", "bold")
-        yield _scores(results, GREEDY)
-    if len(order) > MOST_ROWS:
-        yield plain(f"The best {MOST_ROWS} of {len(order):,} settings; summary.json has them all.")
-    if summary["comparison"]:
-        yield from _comparison(summary["comparison"], [result["label"] for result in summary["results"]])
 
 
-def _scores(results: Sequence[Summary], columns: list[Column]) -> RenderableType:
-    columns = [column for column in columns if any(result[column[1]] for result in results)] or columns[:1]
+def _disagreement(learning: Summary, greedy: Summary, by: str) -> str:
+    def against(first: Summary, second: Summary, key: str) -> str:
+        return f"({cell(first, key)} against {cell(second, key)})"
 
-    def cells(result: Summary) -> list[str]:
-        return ["diverged"] if result["diverged"] else [show(result[key]) for _, key, show in columns]
-
-    return table(
-        ["", *(title for title, _, _ in columns)], ([result["label"], *cells(result)] for result in results)
+    earned = against(learning, greedy, "mean_return" if by == "greedy_return" else by)
+    return (
+        f"The two tables disagree. {learning['label']} earns more than {greedy['label']} while learning "
+        f"{earned}, but {greedy['label']} ends with the better greedy policy "
+        f"{against(greedy, learning, 'greedy_return')}. Only the first table counts the cost of exploring."
     )
 
 
-def _comparison(comparison: Summary, labels: list[str]) -> Iterator[RenderableType]:
-    by, fresh = comparison["by"], comparison["fresh_seed"]
-    if fresh is not None:
-        yield plain(f"\nEach algorithm's best setting, trained again on fresh runs (seed {fresh})", "bold")
-        yield table(
-            ["", by], ([labels[best["result"]], interval(best["fresh"])] for best in comparison["best"])
-        )
-    if comparison["differences"]:
-        yield plain(f"\nDifferences, paired by {'fresh ' * (fresh is not None)}run", "bold")
-        rows = []
-        for pair in comparison["differences"][:MOST_ROWS]:
-            found = pair["difference"]
-            clear = found and found["low"] is not None and (found["low"] > 0 or found["high"] < 0)
-            rows.append(
-                [
-                    f"{labels[pair['first']]} − {labels[pair['second']]}",
-                    interval(found),
-                    "yes" if clear else "no",
-                ]
-            )
-        yield table(["", by, "clear"], rows)
+def played_text(document: Summary, has_model: bool) -> Iterator[RenderableType]:
+    """Yield the table of `eval`."""
+    rows, episodes = document["results"], document["episodes"]
+    policy = (
+        "behaviour policy, which explores" if document["explore"] else "greedy policy, which never explores"
+    )
+    yield plain(
+        f"The {policy}: {count(episodes, 'episode')} a run{', in Gymnasium' * document['live']}", "bold"
+    )
+    yield plain(f"{medians_of(rows)}.")
+    yield scores_table(rows, [*PLAYED, FINISHED if has_model else ENDED])
+    if episodes < FEW_EPISODES and document["explore"]:
+        yield plain("In so few episodes most runs meet no rare mishap, such as a fall. Play more --episodes.")
 
 
 def diagnoses_text(summary: Summary) -> Iterator[RenderableType]:
-    """Yield the diagnoses of the best few settings, and of any that diverged."""
-    order = ranked(summary)
-    results = [summary["results"][index] for index in order]
-    worth_reading = results[:5] + [result for result in results[5:] if result["diverged"]][:5]
-    notes = [(result["label"], note) for result in worth_reading for note in result["diagnoses"]]
+    """Yield the diagnoses of the worst few settings that have any, and then those of the best."""
+    best, *others = rows_of(summary).values()
+    worst = [row for row in reversed(others) if row["diagnoses"]]
+    notes = [(row["label"], note) for row in [*worst[:MOST_DIAGNOSED], best] for note in row["diagnoses"]]
     if notes:
         yield plain("\nWorth knowing", "bold")
         for label, note in notes:
-            yield plain(f"• {label}: {note}" if len(order) > 1 else f"• {note}")
+            yield plain(f"• {label}: {note}" if others else f"• {note}")
+    if len(worst) > MOST_DIAGNOSED:
+        yield plain(f"The summary has such notes on {len(worst) - MOST_DIAGNOSED:,} more of the settings.")
 
 
 def policies_text(views: Sequence[PolicyView]) -> Iterator[RenderableType]:
@@ -121,8 +159,11 @@ def policies_text(views: Sequence[PolicyView]) -> Iterator[RenderableType]:
     grid = views[0].grid
     if grid and max(len(grid.rows), len(grid.rows[0])) <= WIDEST_GRID:
         legend = ", + a tie, · never seen" if views[0].seen is not None else ""
+        legend += ", o stay" * ((0, 0) in grid.moves)
         yield plain(f"\nPolicy (G goal, * hole, # wall{legend})", "bold")
-        yield Columns([Group(plain(view.title), _arrows(view)) for view in views], padding=(1, 3))
+        width = max(2 * len(grid.rows[0]) - 1, NARROWEST_TITLE)
+        panels = [Group(_arrows(view), Constrain(plain(view.title), width)) for view in views]
+        yield Columns(panels, padding=(1, 3))
         return
     view = views[0]
     acting = np.flatnonzero(view.best.any(-1) & (True if view.seen is None else view.seen))
@@ -144,14 +185,13 @@ def heat_map_text(view: PolicyView | None) -> Iterator[RenderableType]:
     """Yield a small grid's values, shaded from the lowest to the highest."""
     if view is None or view.grid is None or len(view.grid.rows[0]) > 13 or len(view.grid.rows) > WIDEST_GRID:
         return
-    acting = np.array([view.cell(state) not in "G#*·" for state in range(len(view.q))]) & view.best.any(-1)
-    shaded = acting & np.isfinite(view.values)
-    low, high = (view.values[shaded].min(), view.values[shaded].max()) if shaded.any() else (0, 0)
+    shaded, (low, high) = view.shown & np.isfinite(view.values), view.value_range
     text, width = Text(), len(view.grid.rows[0])
     for state, value in enumerate(view.values):
         grey = int(120 + 130 * ((value - low) / (high - low or 1))) if shaded[state] else 0
-        cell = _brief(value) if acting[state] else view.cell(state)
-        text.append(f" {cell:>5}", f"black on rgb({grey},{grey},{grey})" if grey else "")
+        shown = _brief(value) if view.shown[state] else view.cell(state)
+        shown = f"{view.exit_rewards[state]:+.3g}" if state in view.exit_rewards else shown
+        text.append(f" {shown:>5}", f"black on rgb({grey},{grey},{grey})" if grey else "")
         text.append("\n" * ((state + 1) % width == 0))
     text.rstrip()
     yield plain(f"\nValues: {view.title}", "bold")

@@ -4,9 +4,8 @@ import math
 import shlex
 import shutil
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -38,26 +37,26 @@ def count(how_many: int, noun: str) -> str:
 
 
 def number(value: float | None, digits: int = 4) -> str:
+    """Return a number to so many significant digits, or as a whole number where that takes more."""
     if value is None:
         return "–"
-    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e12 else f"{value + 0.0:,.{digits}g}"
+    return f"{value:,.0f}" if 10**digits - 0.5 <= abs(value) < 1e15 else f"{value + 0.0:,.{digits}g}"
 
 
-def interval(stat: Mapping[str, Any] | None) -> str:
-    """Return `mean ±half`, to as many places as the interval can support."""
-    if stat is None or stat["low"] is None:
-        return number(None if stat is None else stat["mean"])
-    mean, half = stat["mean"], (stat["high"] - stat["low"]) / 2
-    if half <= 1e-9 * abs(mean) or half == 0:
-        return f"{number(mean)} ±0"
-    places = max(0, 1 - math.floor(math.log10(half)))
-    if places > 6 or abs(mean) >= 1e9:
-        return f"{mean:.4g} ±{half:.1g}"
-    return f"{mean:,.{places}f} ±{half:,.{places}f}"
-
-
-def percent(stat: Mapping[str, Any] | None) -> str:
-    return "–" if stat is None else f"{stat['mean']:.0%} ({stat['low'] * 100:.0f}–{stat['high'] * 100:.0f})"
+def estimate(value: float, low: float | None, high: float | None) -> tuple[str, str]:
+    """Return a number and its interval, with no more digits than the interval supports."""
+    if low is None or high is None:
+        return number(value), "–"
+    width = high - low
+    if width <= 1e-13 * abs(value):
+        return number(value), f"{number(low)} to {number(high)}"
+    places = max(0, -math.floor(math.log10(width / 3)))
+    if places > 8 or abs(value) >= 1e15:
+        digits = max(1, 1 + round(math.log10(max(abs(value), width) / width * 3)))
+        shown = [f"{x:.{digits}g}" for x in (value, low, high)]
+    else:
+        shown = [f"{x:z,.{places}f}" for x in (value, low, high)]
+    return shown[0], f"{shown[1]} to {shown[2]}"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> Table:

@@ -6,24 +6,42 @@ import numpy as np
 from numpy.typing import NDArray
 
 from torch_sarsa.envs.model.mdp import Floats
-from torch_sarsa.scoring.statistics import half_width
+from torch_sarsa.scoring.limits import ScoreLimits
+from torch_sarsa.scoring.statistics import FEWEST_RUNS, Spread
 from torch_sarsa.settings.options import Settings
 from torch_sarsa.training.tally import STEP_COLUMNS
 
-TOTALS = (*STEP_COLUMNS, "runs", "diverged", "finishers", "return_sum", "return_square", "lengths", "falls")
-TD_MAX = TOTALS.index("td_max")
+SUMS = ("runs", "diverged", "finishers", "episodes", "returns", "lengths", "falls")
+# The squares are of distances from the mean: raw squares would lose the spread of large returns to rounding.
+TOTALS = (*STEP_COLUMNS, *SUMS, "return_squares", "return_min", "return_max")
+COLUMN = {name: index for index, name in enumerate(TOTALS)}
 
 
 def totals(episode_bins: Floats, step_bins: NDArray[np.float32], sound: NDArray[np.bool_]) -> Floats:
-    """Return [bins, len(TOTALS)], summed over runs, from [N, bins, ...] and which of those bins are `sound`."""
+    """Return [bins, len(TOTALS)], over runs, from [N, bins, ...] and which of those bins are `sound`."""
+    return with_episodes(step_totals(step_bins), episode_bins, sound)
+
+
+def step_totals(step_bins: NDArray[np.float32]) -> Floats:
     with np.errstate(invalid="ignore", over="ignore"):
-        steps = step_bins.sum(0, dtype=np.float64)
-        steps[:, TD_MAX] = step_bins[..., TD_MAX].max(0)
-        finished = episode_bins[..., 0] > 0
-        each = np.maximum(episode_bins[..., 0], 1)
-        returns, lengths, falls = (episode_bins[..., column] / each for column in (1, 2, 3))
-        parts = [np.ones_like(sound), ~sound, finished, returns, returns * returns, lengths, falls]
-        return np.column_stack([steps, *(_down(part) for part in parts)])
+        steps: Floats = step_bins.sum(0, dtype=np.float64)
+    steps[:, COLUMN["td_max"]] = step_bins[..., COLUMN["td_max"]].max(0)
+    return steps
+
+
+def with_episodes(steps: Floats, episode_bins: Floats, sound: NDArray[np.bool_]) -> Floats:
+    """Return the `totals` of runs whose `step_totals` are the first columns of `steps`."""
+    episodes = episode_bins[..., 0].astype(np.float64)
+    finished = episodes > 0
+    with np.errstate(invalid="ignore", over="ignore"):
+        returns, lengths, falls = (episode_bins[..., column] / episodes.clip(1) for column in (1, 2, 3))
+        squares = np.where(finished, returns - _down(returns) / finished.sum(0), 0) ** 2
+        parts = [np.ones_like(sound), ~sound, finished, episodes, returns, lengths, falls, squares]
+        extremes = (
+            returns.min(0, where=finished, initial=np.inf),
+            returns.max(0, where=finished, initial=-np.inf),
+        )
+        return np.column_stack([steps[:, : len(STEP_COLUMNS)], *map(_down, parts), *extremes])
 
 
 def _down(values: NDArray[np.generic]) -> Floats:
@@ -35,25 +53,35 @@ def _down(values: NDArray[np.generic]) -> Floats:
 
 def combined(parts: Sequence[Floats]) -> Floats:
     """Return the totals of several groups of runs together."""
-    with np.errstate(invalid="ignore"):
-        total: Floats = np.sum(parts, 0)
-    total[:, TD_MAX] = np.max([part[:, TD_MAX] for part in parts], 0)
-    return total
+    each = dict(zip(TOTALS, np.moveaxis(np.array(parts), -1, 0), strict=True))
+    with np.errstate(invalid="ignore", over="ignore"):
+        total = {name: column.sum(0) for name, column in each.items()}
+        apart = each["returns"] / each["finishers"].clip(1) - total["returns"] / total["finishers"].clip(1)
+        total["return_squares"] += (each["finishers"] * apart * apart).sum(0)
+    total |= {name: each[name].max(0) for name in ("td_max", "return_max")}
+    total["return_min"] = each["return_min"].min(0)
+    return np.column_stack(list(total.values()))
 
 
-def curves(total: Floats, settings: Settings, falls: bool) -> dict[str, Floats]:
-    """Return each curve by its TensorBoard tag. A point is NaN where no run finished an episode, or one diverged."""
+def curves(
+    total: Floats, settings: Settings, falls: bool, limits: ScoreLimits | None = None
+) -> dict[str, Floats]:
+    """Return each curve by its TensorBoard tag. A point is NaN where no run finished an episode, or one diverged.
+
+    The curves are means, since the median of single episodes leaves out whatever is rare, such as falls.
+    """
     t = dict(zip(TOTALS, total.T, strict=True))
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
         count, steps = t["finishers"], t["steps"]
-        mean, td_mean = t["return_sum"] / count, t["td_sum"] / steps
-        half = half_width((t["return_square"] - mean * t["return_sum"]).clip(0) / (count - 1), count)
-        # One run has no interval; its band is the curve itself.
-        half[count == 1] = 0 if settings.runs == 1 else np.nan
+        mean, td_mean = t["returns"] / count, t["td_sum"] / steps
+        spread = Spread(count, mean, t["return_squares"], t["return_min"], t["return_max"])
+        floor, ceiling = limits.returns[:2] if limits else (-np.inf, np.inf)
+        band = spread.interval(floor, ceiling, (limits.reward_span if limits else 0) * count / t["episodes"])
+        low, high = np.where(count >= FEWEST_RUNS, band, np.nan)
         learned = {
             "return/mean": mean,
-            "return/low": mean - half,
-            "return/high": mean + half,
+            "return/low": low,
+            "return/high": high,
             "episode_length/mean": t["lengths"] / count,
             **({"falls/mean": t["falls"] / count} if falls else {}),
             "td_error/mean": td_mean,

@@ -1,68 +1,184 @@
-"""Means over runs, with 95% intervals."""
+"""Medians, means and shares over runs, with 95% intervals."""
 
 import math
-from typing import NamedTuple
+from bisect import bisect_right
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from torch_sarsa.envs.model.mdp import Floats
 
+RISK = 0.05
+# With fewer, all the runs fall on one side of the true median more often than RISK.
+FEWEST_RUNS = 6
+# The scores that are a yes or no for each run.
+SHARES = ("optimal", "unfinished", "finished")
+
 
 class Stat(NamedTuple):
-    """The mean over runs, its 95% interval (None for one run), and the median."""
+    """A score over runs. An interval that the runs cannot support is None.
+
+    Attributes:
+        low, high: the 95% interval of the mean.
+        median_low, median_high: that of the median.
+        runs: each run's score, where there are too few for intervals.
+    """
 
     mean: float
     low: float | None
     high: float | None
     median: float
+    median_low: float | None = None
+    median_high: float | None = None
+    runs: list[float] | None = None
+
+    def __repr__(self) -> str:
+        parts = (f"{name}={value}" for name, value in (as_json(self) or {}).items() if value is not None)
+        return f"Stat({', '.join(parts)})"
 
 
-def half_width(variance: ArrayLike, count: ArrayLike) -> Floats:
-    """Return half the width of Student's 95% interval for a mean; NaN for fewer than two runs."""
-    from scipy.special import stdtrit  # Importing it costs more than most jobs take.
+class Limits(NamedTuple):
+    """What a score can be.
 
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return np.asarray(stdtrit(np.subtract(count, 1.0), 0.975) * np.sqrt(np.divide(variance, count)))
+    Attributes:
+        jumps: a rare run may lie at a limit, however close together the others are, as when a policy loops.
+    """
+
+    low: float = -math.inf
+    high: float = math.inf
+    jumps: bool = False
+
+    def less(self, other: "Limits") -> "Limits":
+        return Limits(self.low - other.high, self.high - other.low, self.jumps or other.jumps)
 
 
-def stat(values: ArrayLike) -> Stat | None:
-    """Return the statistics of one number a run, or None if any run lacks it: the rest would be a biased sample."""
+UNLIMITED = Limits()
+
+
+def stat(values: ArrayLike, limits: Limits = UNLIMITED, risk: float = RISK) -> Stat | None:
+    """Return the statistics of one number a run, or None if any run lacks it: the rest would be a biased sample.
+
+    Args:
+        risk: the chance that an interval may miss.
+    """
     numbers = np.asarray(values, np.float64)
     if not np.isfinite(numbers).all():
         return None
-    mean, median = float(numbers.mean()), float(np.median(numbers))
-    if len(numbers) == 1:
-        return Stat(mean, None, None, median)
-    # Dividing by a power of two is exact, and keeps the squares of huge values from overflowing.
-    scale = math.ldexp(0.5, math.frexp(np.abs(numbers).max())[1])
-    half = scale * float(half_width((numbers / scale).var(ddof=1), len(numbers)))
-    return Stat(mean, mean - half, mean + half, median)
+    ordered, mean, median = np.sort(numbers), float(numbers.mean()), float(np.median(numbers))
+    if len(numbers) < FEWEST_RUNS:
+        return Stat(mean, None, None, median, runs=numbers.tolist())
+    # Where most runs agree exactly, their spread says nothing of how far off a rare one may be.
+    limits = limits._replace(jumps=limits.jumps or np.mean(numbers == median) > 0.5)
+    low, high = _mean_interval(ordered, limits, risk)
+    return Stat(mean, low, high, median, *_median_interval(ordered, risk))
 
 
 def share(flags: ArrayLike) -> Stat | None:
-    """Return the statistics of a yes or no for each run, with Wilson's interval, which holds near 0 and 1 too."""
-    plain = stat(flags)
-    if plain is None:
+    """Return the statistics of a yes or no for each run, with Clopper and Pearson's exact interval."""
+    from scipy.special import betaincinv
+
+    found = stat(flags)
+    if found is None or found.runs:
+        return found
+    yes, no = np.count_nonzero(np.asarray(flags)), np.count_nonzero(np.asarray(flags) == 0)
+    return found._replace(
+        low=float(betaincinv(yes, no + 1, RISK / 2)) if yes else 0.0,
+        high=float(betaincinv(yes + 1, no, 1 - RISK / 2)) if no else 1.0,
+    )
+
+
+def _median_interval(ordered: Floats, risk: float) -> tuple[float, float] | tuple[None, None]:
+    """Return the k-th lowest and highest runs. They hold the median whatever the distribution (the sign test)."""
+    from scipy.special import bdtr
+
+    count = len(ordered)
+    k = bisect_right(range(count // 2), risk / 2, key=lambda below: bdtr(below, count, 0.5))
+    return (float(ordered[k - 1]), float(ordered[-k])) if k else (None, None)
+
+
+def _mean_interval(ordered: Floats, limits: Limits, risk: float) -> tuple[float, float] | tuple[None, None]:
+    if limits.jumps and math.isinf(limits.high - limits.low):
+        return None, None
+    # Dividing by a power of two is exact, and keeps the squares of huge values from overflowing.
+    largest = max(*np.abs(ordered[[0, -1]]), *(map(abs, limits[:2]) if limits.jumps else ()))
+    scale = math.ldexp(0.5, math.frexp(largest)[1])
+    x = ordered / scale
+    spread = Spread(np.array(len(x)), x.mean(), np.square(x - x.mean()).sum(), x[0], x[-1])
+    reach = math.inf if limits.jumps else 0.0
+    low, high = spread.interval(limits.low / scale, limits.high / scale, reach, risk)
+    return float(low * scale), float(high * scale)
+
+
+class Spread(NamedTuple):
+    """What the interval of a mean needs of its runs. `squares` is the sum of squared distances from the mean."""
+
+    runs: Floats
+    mean: Floats
+    squares: Floats
+    lowest: Floats
+    highest: Floats
+
+    def interval(
+        self, floor: float, ceiling: float, reach: Floats | float, risk: float = RISK
+    ) -> tuple[Floats, Floats]:
+        """Return the interval of the mean, within the floor and ceiling of the score.
+
+        Student's interval is too narrow on the side where rare runs lie. So each end is worked out with one
+        imagined run on its side: twice as far out as the furthest real one, and at least `reach` from the mean.
+        """
+        from scipy.special import stdtrit  # Importing it costs more than most jobs take.
+
+        n, t = self.runs, stdtrit(self.runs - 1.0, 1 - risk / 2)
+
+        def margin(furthest: Floats, room: Floats) -> Floats:
+            room = np.maximum(room, furthest)
+            gap = np.minimum(np.maximum(2 * furthest, reach), room)
+            error = np.sqrt((self.squares + gap * gap * n / (n + 1)) / n / (n + 1))
+            return np.asarray(np.clip(gap / (n + 1) + t * error, 0, room))
+
+        below = margin(self.mean - self.lowest, self.mean - floor)
+        above = margin(self.highest - self.mean, ceiling - self.mean)
+        return (
+            np.maximum(self.mean - below, np.minimum(floor, self.lowest)),
+            np.minimum(self.mean + above, np.maximum(ceiling, self.highest)),
+        )
+
+
+def headline(name: str, values: ArrayLike) -> float:
+    """Return the one number that stands for a score's runs: the share of a yes or no, and else the median."""
+    return float((np.mean if name in SHARES else np.median)(np.asarray(values, np.float64)))
+
+
+def as_json(found: Stat | None) -> dict[str, Any] | None:
+    if found is None:
         return None
-    count, z = np.asarray(flags).size, 1.959963984540054
-    centre = (plain.mean * count + z * z / 2) / (count + z * z)
-    half = z * math.sqrt(plain.mean * (1 - plain.mean) * count + z * z / 4) / (count + z * z)
-    return plain._replace(low=max(0.0, centre - half), high=min(1.0, centre + half))
+    fields = found._asdict()
+    return {name: fields[name] for name in ("median", "median_low", "median_high")} | fields
 
 
-def as_json(found: Stat | None) -> dict[str, float | None] | None:
-    return found and found._asdict()
+def is_clear(difference: Mapping[str, Any] | None) -> bool:
+    """Say whether the interval of a median difference leaves out 0."""
+    if difference is None or difference.get("median_low") is None:
+        return False
+    return bool(difference["median_low"] > 0 or difference["median_high"] < 0)
 
 
-def best_first(returns: Floats, steps: Floats, optimal: Floats | float = 0.0) -> list[int]:
-    """Return the order of merit, with NaN last.
+def levels(returns: Floats) -> Floats:
+    """Return the returns in steps just wider than rounding error, so that those equal in truth are equal."""
+    sizes = np.abs(returns[np.isfinite(returns)])
+    size = float(np.median(sizes) or 1.0 if len(sizes) else 1.0)
+    return np.round(returns / min(max(1e-6, 1e-12 * size), 1e-6 * size))
 
-    Where only the goal pays, all returns are alike. Then the optimal go first, and those that gain sooner.
+
+def best_first(returns: Floats, steps: Floats, merit: Floats | float = 0.0) -> list[int]:
+    """Return the order of the returns, with NaN last.
+
+    Where only the goal pays, all returns are alike. Then more `merit` goes first, and then what gains sooner.
     """
-    size = np.abs(returns[np.isfinite(returns)])
-    level = np.round(returns / (np.median(size) or 1.0 if len(size) else 1.0), 6)
+    level = levels(returns)
     keys = np.broadcast_arrays(
-        np.sign(level) * steps, -np.asarray(optimal), np.where(level == level, -level, np.inf)
+        np.sign(level) * steps, -np.asarray(merit), np.where(level == level, -level, np.inf)
     )
     return np.lexsort(keys).tolist()  # type: ignore[no-any-return]
