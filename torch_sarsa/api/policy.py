@@ -1,7 +1,7 @@
 """A policy that one can call."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import cached_property
 from typing import Any
 
@@ -9,9 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torch_sarsa.envs.model.labels import Numbered
+from torch_sarsa.envs.gym.first_seen import FirstSeen
+from torch_sarsa.envs.gym.forms import action_at, flattener, unboxed
+from torch_sarsa.envs.gym.masks import given_mask, legal_actions
+from torch_sarsa.envs.gym.observations import UNREADABLE
+from torch_sarsa.envs.model.labels import Named, Numbered
 from torch_sarsa.envs.model.mdp import Flags
-from torch_sarsa.envs.task import Task, from_gymnasium
+from torch_sarsa.envs.task import LiveTask, Task, from_gymnasium
 from torch_sarsa.errors import InputError, unknown
 from torch_sarsa.rules.policies import best_actions
 
@@ -26,25 +30,33 @@ class Policy:
     """
 
     def __init__(self, task: Task, values: Callable[[Tensor], Tensor], legal: Flags, run: int) -> None:
-        self._task, self._values, self._legal, self.run = task, values, legal, run
+        self._task, self._values, self._legal, self.run = task.frozen(), values, legal, run
         self._random = np.random.default_rng(run)
 
-    def __call__(self, observation: Any, mask: Sequence[int] | None = None) -> int | str:
+    def __call__(self, observation: Any, mask: Sequence[int] | None = None) -> Any:
         task = self._task
         if task.states is None:
             seen, legal = self._point(observation), np.ones(len(task.actions), bool)
         else:
             seen = torch.tensor(self._index(observation))
             legal = self._legal[int(seen)]
-        legal = np.array(legal if mask is None else mask, bool)
-        if legal.shape != (len(task.actions),):
-            raise InputError(f"mask must have {len(task.actions)} entries, not shape {legal.shape}.")
+        if isinstance(task, LiveTask) and task.masked:
+            mask = given_mask(observation, None, None) if mask is None else mask
+            if mask is None and task.states is None:
+                raise InputError(f"Which actions of {task.name} are legal changes. Pass mask=.")
+            if mask is None and not legal.any():
+                raise InputError(
+                    f"This run never acted in {observation!r}, so it does not know which actions are legal there. "
+                    "Pass mask=."
+                )
+        if mask is not None:
+            shape = task.actions.shape if isinstance(task.actions, Numbered) else (len(task.actions),)
+            legal = np.array(legal_actions(mask, shape, task.name))
         if not legal.any():
             raise InputError(f"In {observation!r}, none of the {len(task.actions)} actions is legal.")
         with torch.no_grad():
-            best = best_actions(self._values(seen), torch.from_numpy(legal))
-        action = int(self._random.choice(np.flatnonzero(best.numpy())))
-        return task.actions[action] if isinstance(observation, str) else action + self._first(task.actions)
+            best = best_actions(self._values(seen), torch.tensor(legal))
+        return self._action(int(self._random.choice(np.flatnonzero(best.numpy()))), observation)
 
     def __repr__(self) -> str:
         return f"<greedy policy of run {self.run} on {self._task.name}>"
@@ -54,45 +66,75 @@ class Policy:
         return {label: index for index, label in enumerate(self._task.states or ())}
 
     @cached_property
-    def _encode_mapping(self) -> Callable[[Any], Any]:
-        """Only the environment's space knows the order of a Dict's parts."""
+    def _flatten(self) -> Callable[[Any], Sequence[Any]]:
+        """A run that was saved without its forms must ask the environment for the order of a Dict's parts."""
+        task = self._task.in_gymnasium()
+        if task.forms:
+            return flattener(task.forms.observation)
         from torch_sarsa.envs.gym.live import GymnasiumLive
-        from torch_sarsa.envs.gym.observations import encoder
 
-        with closing(self._task.in_gymnasium().make_live()) as live:
+        with closing(task.make_live()) as live:
             assert isinstance(live, GymnasiumLive)
-            return encoder(live.env.observation_space)
+            return flattener(live.maker.forms.observation)
+
+    def _action(self, index: int, observation: Any) -> Any:
+        task, actions = self._task, self._task.actions
+        if isinstance(actions, Named):
+            return actions.values[index]
+        if isinstance(observation, str) and not isinstance(task.states, FirstSeen):
+            return actions[index]
+        if from_gymnasium(task) and isinstance(actions, Numbered):
+            forms = task.in_gymnasium().forms
+            return action_at(index, actions, forms.action if forms else None)
+        return index
 
     def _index(self, observation: Any) -> int:
         states = self._task.states or ()
+        if isinstance(states, Named):
+            return states.position(observation)
+        if isinstance(states, FirstSeen):
+            return states.row(observation)
         if isinstance(observation, str):
             if observation not in self._by_label:
                 raise unknown("state", observation, self._by_label if len(states) < 10_000 else ())
             return self._by_label[observation]
         try:
-            if isinstance(observation, Mapping) and from_gymnasium(self._task):
-                return int(self._encode_mapping(observation))
-            numbers = _whole_numbers(observation)
-            if len(numbers) > 1:
-                return self._by_label[str(tuple(numbers))]
-            return range(len(states)).index(numbers[0] - self._first(states))
+            numbers = _whole_numbers(self._without_keys(observation))
+            if (
+                from_gymnasium(self._task)
+                and isinstance(states, Numbered)
+                and len(numbers) == len(states.first)
+            ):
+                return int(np.ravel_multi_index(tuple(np.subtract(numbers, states.first)), states.shape))
+            return (
+                self._by_label[str(tuple(numbers))]
+                if len(numbers) > 1
+                else range(len(states)).index(*numbers)
+            )
         except InputError:
             raise
-        except (ValueError, TypeError, LookupError, OverflowError):
+        except UNREADABLE:
             raise InputError(f"State {observation!r} is not one of the {len(states):,} states.") from None
 
     def _point(self, observation: Any) -> Tensor:
         count = len(self._task.ranges or ())
-        with suppress(ValueError, TypeError, RuntimeError):
-            point = torch.as_tensor(observation, dtype=torch.float64).flatten()
+        try:
+            point = torch.as_tensor(self._without_keys(observation), dtype=torch.float64).flatten()
             if len(point) == count and point.isfinite().all():
                 return point
+        except InputError:
+            raise
+        except (*UNREADABLE, RuntimeError):
+            pass
         raise InputError(f"An observation is {count} finite numbers, not {observation!r}.")
 
-    def _first(self, labels: Sequence[str]) -> int:
-        """Return what a Gymnasium space counts from."""
-        counted = from_gymnasium(self._task) and isinstance(labels, Numbered) and labels.first
-        return counted[0] if counted else 0
+    def _without_keys(self, observation: Any) -> Any:
+        """Return the numbers of an observation that has parts, in order; any other as it is."""
+        forms = self._task.forms if isinstance(self._task, LiveTask) else None
+        nested = forms and "tuple" in (forms.observation or ()) and isinstance(observation, tuple)
+        if nested or (from_gymnasium(self._task) and isinstance(observation, Mapping)):
+            return self._flatten(unboxed(observation))
+        return observation
 
 
 def _whole_numbers(observation: Any) -> list[int]:

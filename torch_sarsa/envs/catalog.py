@@ -7,13 +7,15 @@ from functools import lru_cache
 from pathlib import Path
 
 from torch_sarsa.envs.files.readers import READERS, file_task
+from torch_sarsa.envs.gym.first_seen import FirstSeen
+from torch_sarsa.envs.gym.request import Request
 from torch_sarsa.envs.model.mdp import MDP
 from torch_sarsa.envs.options import parse_options
-from torch_sarsa.envs.task import ModelTask, Task, from_gymnasium
+from torch_sarsa.envs.task import LiveTask, ModelTask, Task, from_gymnasium
 from torch_sarsa.envs.textbook.tasks import BUILT_INS
 from torch_sarsa.errors import InputError
 
-__all__ = ["BUILT_INS", "TRUSTED_IDS", "load_task"]
+__all__ = ["BUILT_INS", "TRUSTED_IDS", "load_task", "reconnected"]
 
 # The Gymnasium ids that become exact models.
 TRUSTED_IDS = ("FrozenLake-v1", "FrozenLake8x8-v1", "CliffWalking-v1", "CliffWalkingSlippery-v1", "Taxi-v4")
@@ -25,47 +27,72 @@ def load_task(
     *,
     max_episode_steps: int | None = None,
     live: bool = False,
-    action_mask: bool = False,
+    action_mask: bool | None = None,
+    max_states: int | None = None,
+    as_numbers: bool = False,
 ) -> Task:
     """Return the task that `env` stands for. The caller has checked the options, but not what `env_args` holds.
 
     Args:
-        env: a built-in name, a Gymnasium id, the path of a grid map (.txt) or transition table (.csv),
-            an `MDP`, a `gymnasium.Env`, a function that makes one, or a `Task`.
+        env: a built-in name, a Gymnasium id, the path of a grid map (.txt) or transition table (.csv), a `Task`,
+            an `MDP`, an environment, a function that makes either, or `module:name` for one of the last three.
         env_args: its arguments, typed or as text.
         max_episode_steps: replaces its time limit.
         live: step a Gymnasium environment itself, even where it has a model.
-        action_mask: obey a Gymnasium environment's `info["action_mask"]`.
+        action_mask: whether to obey a Gymnasium environment's masks. By default they are, except Taxi's.
+        max_states: the most rows, where each observation gets one when it is first seen.
+        as_numbers: read an integer Box, or states too many to list, as numbers.
     """
-    task = _resolve(env, env_args or {}, live, action_mask)
+    task = _resolve(
+        env, env_args or {}, Request(max_episode_steps, live, action_mask, as_numbers, max_states)
+    )
     if action_mask and not from_gymnasium(task):
         raise InputError(f"action_mask needs a Gymnasium id, environment or function; {task.name} is none.")
+    if max_states and not isinstance(task.states, FirstSeen):
+        raise InputError(
+            f"max_states would have no effect: {task.name} gives no rows as they are first seen."
+        )
     task = task.in_gymnasium() if live else task
     return replace(task, defaults=dict(task.defaults), limit=max_episode_steps or task.limit)
 
 
-def _resolve(env: object, env_args: Mapping[str, object], live: bool, action_mask: bool) -> Task:
+def reconnected(saved: LiveTask, env: object, env_args: Mapping[str, object]) -> LiveTask:
+    """Return a saved task that can be stepped again, with the states and masks on which it was trained."""
+    return _resolve(env, env_args, Request(saved.limit, live=True, like=saved)).in_gymnasium()
+
+
+def _resolve(env: object, env_args: Mapping[str, object], request: Request, name: str = "mdp") -> Task:
     if isinstance(env, Task | MDP):
         _refuse_arguments(env_args, f"a ready-made {type(env).__name__}")
-        return env if isinstance(env, Task) else ModelTask.of("mdp", env)
+        return env if isinstance(env, Task) else ModelTask.of(name, env)
     if isinstance(env, str) and env in BUILT_INS:
         return _built_in(env, **parse_options(env, BUILT_INS[env].options, env_args))
     if isinstance(env, os.PathLike) or (isinstance(env, str) and Path(env).suffix.lower() in READERS):
         return file_task(Path(env), env_args)
+    if isinstance(env, Mapping):
+        raise InputError(
+            "A table P[state][action] does not say where episodes start. "
+            "Pass ts.MDP.from_table(P, start=...) as env."
+        )
 
-    import gymnasium
+    from torch_sarsa.envs.gym import tasks
+    from torch_sarsa.envs.gym.arguments import without_reset_options
+    from torch_sarsa.envs.gym.calls import is_environment
 
-    from torch_sarsa.envs.gym import tasks as gymnasium_tasks
-
+    env_args, request = without_reset_options(env_args, request)
     if isinstance(env, str):
-        if env not in gymnasium.registry and ":" not in env and Path(env).suffix:
+        if ":" not in env and Path(env).suffix and not tasks.find_spec(env):
+            if env.endswith(".py"):
+                raise InputError(f"Name the class, function or MDP in the file too: {env}:NAME.")
             return file_task(Path(env), env_args)
-        return gymnasium_tasks.task_from_id(env, env_args, live, action_mask, other_names=BUILT_INS)
-    if isinstance(env, gymnasium.Env):
+        if ":" in env and (found := tasks.named_code(env)) is not None:
+            return _resolve(found, env_args, request, env.rpartition(":")[2])
+        return tasks.task_from_id(env, env_args, request, BUILT_INS)
+    if is_environment(env):
         _refuse_arguments(env_args, "an environment that is already made")
-        return gymnasium_tasks.task_from_instance(env, live, action_mask)
+        return tasks.task_from_instance(env, request)
     if callable(env):
-        return gymnasium_tasks.task_from_function(env, env_args, live, action_mask)
+        return tasks.task_from_function(env, env_args, request)
     raise InputError(
         "env must be a built-in name, a Gymnasium id, a .txt or .csv file, an MDP, one gymnasium.Env "
         f"or a function that makes one, not {type(env).__name__}."

@@ -9,8 +9,10 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Self
 
+from torch_sarsa.envs.gym.first_seen import FirstSeen
+from torch_sarsa.envs.gym.forms import Forms
 from torch_sarsa.envs.model.mdp import MDP, Grid
 from torch_sarsa.errors import InputError
 
@@ -65,6 +67,12 @@ class Task(ABC):
         """Return the same problem, stepped by Gymnasium itself."""
         raise InputError(f"live applies to Gymnasium environments, and {self.name} is not one.")
 
+    def frozen(self) -> Self:
+        """Return the task in which a learned policy is played: it gives no rows to new observations."""
+        if isinstance(self.observations, FirstSeen):
+            return replace(self, observations=replace(self.observations, growing=False))
+        return self
+
     @property
     def model(self) -> MDP | None:
         """The exact model, if there is one that can be trusted."""
@@ -77,6 +85,11 @@ class Task(ABC):
     @property
     def states(self) -> Sequence[str] | None:
         return None if isinstance(self.observations, Continuous) else self.observations
+
+    @property
+    def states_in_use(self) -> int:
+        """How many rows of a table, from the first on, stand for states."""
+        return len(self.states.labels if isinstance(self.states, FirstSeen) else self.states or ())
 
     @property
     def ranges(self) -> tuple[tuple[float, float], ...] | None:
@@ -93,7 +106,7 @@ class ModelTask(Task):
     def of(cls, name: str, model: MDP, notes: Sequence[str] = ()) -> ModelTask:
         """Return the task of learning `model`, with the time limit that suits it."""
         limit = DEFAULT_LIMIT if model.terminated.any() else ENDLESS_LIMIT
-        return cls(name, model.actions, model.states, limit, model, notes=tuple(notes))
+        return cls(name, model.actions, model.states, limit, model, notes=(*notes, *model.notes))
 
     @property
     def model(self) -> MDP:
@@ -120,14 +133,16 @@ class LiveTask(Task):
     """Stepped in Python.
 
     Attributes:
-        make: gives one environment that applies a time limit.
+        make: gives one environment that follows a task: its time limit, its states and its masks.
         masked: whether it reports legal actions.
         longest: a time limit of its own that cannot be lifted.
+        forms: of its observations and actions, unless it was saved without them.
     """
 
-    make: Callable[[int], Live]
+    make: Callable[[LiveTask], Live]
     masked: bool = False
     longest: int = sys.maxsize
+    forms: Forms | None = None
     live: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -138,7 +153,7 @@ class LiveTask(Task):
             )
 
     def make_live(self) -> Live:
-        return self.make(self.limit)
+        return self.make(self)
 
     def environment(self, runs: int, dtype: torch.dtype) -> Environment:
         from torch_sarsa.envs.stepping.live import LiveEnvironment

@@ -4,10 +4,12 @@ import ast
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from gymnasium.envs.toy_text import FrozenLakeEnv, TaxiEnv, frozen_lake
 
+from torch_sarsa.envs.gym.request import Request
 from torch_sarsa.envs.options import Parser, flag, number, one_of, parse_value, probability
 from torch_sarsa.errors import InputError, unknown
 
@@ -28,6 +30,20 @@ def parse_arguments(name: str, creator: Callable[..., Any], given: Mapping[str, 
             raise unknown(f"{name} argument", key, parameters)
         arguments[key] = parse_value(key, value, _parser(creator, key, parameters.get(key)))
     return arguments
+
+
+def without_reset_options(given: Mapping[str, object], request: Request) -> tuple[dict[str, object], Request]:
+    """Move `reset_options`, which is for `reset` and not the constructor, from the arguments to the request."""
+    rest = dict(given)
+    if (options := rest.pop("reset_options", None)) is None:
+        return rest, request
+    return rest, replace(request, options=parse_value("reset_options", options, _mapping))
+
+
+def _mapping(value: object) -> Mapping[str, Any]:
+    if not isinstance(parsed := _literal(value), Mapping):
+        raise ValueError("a dict, such as {'low': -0.1}")
+    return parsed
 
 
 def _parser(creator: Callable[..., Any], key: str, parameter: inspect.Parameter | None) -> Parser:

@@ -1,38 +1,43 @@
-"""A Gymnasium environment behind the `Live` interface."""
+"""An environment in Python behind the `Live` interface."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from math import isfinite
+from random import Random
 from typing import Any
 
-import gymnasium
 import numpy as np
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from torch_sarsa.envs.gym.observations import encoder
+from torch_sarsa.envs.gym.calls import Env, Resetter, close, mask_method, timers, without_bookkeeping
+from torch_sarsa.envs.gym.first_seen import FirstSeen
+from torch_sarsa.envs.gym.forms import Forms, action_at, unboxed
+from torch_sarsa.envs.gym.generators import Generators
+from torch_sarsa.envs.gym.masks import KEY, PLACES, given_mask, legal_actions
+from torch_sarsa.envs.gym.observations import UNREADABLE, point_encoder, state_encoder
+from torch_sarsa.envs.model.labels import Numbered
 from torch_sarsa.envs.stepping.live import Mask, Observation
+from torch_sarsa.envs.task import LiveTask
 from torch_sarsa.errors import InputError, failure
-
-Env = gymnasium.Env[Any, Any]
-
-_UNREADABLE = (ValueError, TypeError, LookupError, OverflowError)
+from torch_sarsa.settings.wording import typed
 
 
-def layers(env: Env) -> list[Env]:
-    """Return the wrappers of `env`, outermost first, and then the environment that they wrap."""
-    return [env, *layers(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
+def made(name: str, make: Callable[[int], Env], limit: int) -> tuple[Env, tuple[str, ...]]:
+    """Return a new environment, and a note if that drew from a global generator.
 
-
-def time_limit(env: Env) -> int | None:
-    """Return the tightest limit among the wrappers. The spec has only the outermost, and may be absent."""
-    return min((part._max_episode_steps for part in layers(env) if isinstance(part, TimeLimit)), default=None)
-
-
-def without_bookkeeping(env: Env) -> Env:
-    """Return what lies under the wrappers that `gymnasium.make` adds, whose work `GymnasiumLive` does."""
-    while isinstance(env, gymnasium.Wrapper) and type(env) in (TimeLimit, OrderEnforcing, PassiveEnvChecker):
-        env = env.env
-    return env
+    Such draws are the same each time, so that a policy is played in the random maze that it was learned in.
+    """
+    generators = Generators(0)
+    try:
+        with generators:
+            env = make(limit)
+    except InputError:
+        raise
+    except Exception as error:
+        raise failure(f"Making {name}", error) from error
+    note = f"Making {name} draws from a global random generator. Those draws are the same for every run and seed."
+    return env, (note,) if generators.drawn() else ()
 
 
 @dataclass(frozen=True)
@@ -40,104 +45,147 @@ class LiveMaker:
     """A live task's `make`.
 
     Attributes:
-        owned: whether `make` gives a new environment, which is then ours to close.
+        make: gives an environment for a time limit.
+        owned: whether that is a new one, which is then ours to close.
+        ranges: of the numbers in an observation, as its space has them.
+        options: for each reset.
+        reseeds: whether a reset without a seed would seed itself afresh, so that each needs one.
+        maskless: whether masks were to be obeyed, but the first reset gave none.
     """
 
-    name: str
-    make: Callable[[], Env]
-    masked: bool
+    make: Callable[[int], Env]
     owned: bool
+    forms: Forms
+    ranges: tuple[tuple[float, float], ...]
+    actions: Numbered
+    options: Mapping[str, Any] | None
+    reseeds: bool
+    maskless: bool
 
-    def __call__(self, limit: int) -> "GymnasiumLive":
-        try:
-            env = self.make()
-        except Exception as error:
-            raise failure(f"Making {self.name}", error) from error
-        return GymnasiumLive(env, self, limit)
+    def __call__(self, task: LiveTask) -> "GymnasiumLive":
+        return GymnasiumLive(made(task.name, self.make, task.limit)[0], self, task)
 
 
 class GymnasiumLive:
     """Counts states and actions from 0, applies the time limit, and lets nothing unchecked through."""
 
-    def __init__(self, env: Env, maker: LiveMaker, limit: int) -> None:
-        assert isinstance(env.action_space, gymnasium.spaces.Discrete)
-        self.env = env
-        self._maker = maker
-        self._inner = without_bookkeeping(env)
-        self._step = self._inner.step
-        self._encode = encoder(env.observation_space)
-        self._first_action = int(env.action_space.start)
-        self._n_actions = int(env.action_space.n)
-        self._masked = maker.masked
-        self._steps_left = self._limit = limit
+    def __init__(self, env: Env, maker: LiveMaker, task: LiveTask) -> None:
+        self.env, self.maker, self._task, self._masked = env, maker, task, task.masked
+        inner, (observation, action) = without_bookkeeping(env), maker.forms
+        self._reset, self._seeds = Resetter(task.name, env, maker.options), Random()
+        self._timers, self._mask_method = timers(inner), mask_method(env)
+        self._first_action, self._step = maker.actions.first[0], inner.step
+        if action:
+            self._first_action = 0
+            self._step = lambda index: inner.step(action_at(index, maker.actions, action))
+        self._encode: Callable[[Any], Observation]
+        if isinstance(task.states, FirstSeen):
+            self._encode = task.states.row
+        elif isinstance(task.states, Numbered):
+            self._encode = state_encoder(observation, task.states)
+        else:
+            self._encode = point_encoder(observation, maker.ranges)
+        self._steps_left = task.limit
 
     def reset(self, seed: int | None = None) -> tuple[Observation, Mask]:
-        try:
-            returned = self._inner.reset() if seed is None else self._inner.reset(seed=int(seed))
-        except Exception as error:
-            raise failure(f"reset() of {self._maker.name}", error) from error
-        if not (isinstance(returned, tuple) and len(returned) == 2 and isinstance(returned[1], dict)):
-            raise InputError(f"reset() of {self._maker.name} must return (observation, info).")
-        observation, info = returned
-        self._steps_left = self._limit
+        if self.maker.reseeds:
+            if seed is not None:
+                self._seeds.seed(seed)
+            seed = self._seeds.getrandbits(32)
+        observation, info = self._reset(seed)
+        self._steps_left = self._task.limit
         try:
             state = self._encode(observation)
-        except _UNREADABLE:
-            raise self._outside(observation) from None
-        return state, self._mask(info, terminated=False) if self._masked else None
+        except UNREADABLE:
+            state = self._unusual_state(observation)
+        return state, self._mask(observation, info, terminated=False) if self._masked else None
 
     def step(self, action: int) -> tuple[Observation, float, bool, bool, Mask]:
+        self._steps_left -= 1
+        if last := self._steps_left <= 0:
+            # The wrappers over a longer TimeLimit must see that this step ends the episode.
+            for timer in self._timers:
+                timer._elapsed_steps = timer._max_episode_steps
         try:
             returned = self._step(action + self._first_action)
         except Exception as error:
-            raise failure(f"step() of {self._maker.name}", error) from error
+            raise failure(f"step() of {self._task.name}", error) from error
         try:
             observation, paid, terminated, truncated, info = returned
-            state = self._encode(observation)
-            reward = float(paid)
-        except _UNREADABLE:
-            raise self._bad_step(returned) from None
+            state, reward = self._encode(observation), float(paid)
+        except UNREADABLE:
+            observation, paid, terminated, truncated, info = self._five_values(returned)
+            state, reward = self._unusual_state(observation), self._unusual_reward(paid)
         if not isfinite(reward):
-            raise self._bad_step(returned)
-        self._steps_left -= 1
-        mask = self._mask(info, terminated) if self._masked else None
-        return state, reward, bool(terminated), self._steps_left <= 0 or bool(truncated), mask
+            self._unusual_reward(paid)
+        mask = None
+        if self._masked:
+            mask = self._mask(observation, info, terminated)
+        elif info and self.maker.maskless and given_mask(None, info, None) is not None:
+            raise InputError(
+                f"step() of {self._task.name} gives info['{KEY}'], but reset() does not. Give it there too, "
+                f"or ignore it with {typed(action_mask=False)}."
+            )
+        return state, reward, bool(terminated), last or bool(truncated), mask
 
     def close(self) -> None:
-        if self._maker.owned:
-            self.env.close()
+        if self.maker.owned:
+            close(self.env)
 
-    def _mask(self, info: dict[str, Any], terminated: bool) -> list[bool]:
-        name, count = self._maker.name, self._n_actions
-        if "action_mask" not in info:
-            if terminated:
-                return [True] * count
-            raise InputError(f"action_mask was asked for, but {name} gives no info['action_mask'].")
-        given = np.asarray(info["action_mask"], np.bool_)
-        if given.shape != (count,):
-            raise InputError(f"The action mask of {name} must have {count} entries, not shape {given.shape}.")
-        mask: list[bool] = given.tolist()
-        if True in mask:
+    def _mask(self, observation: Any, info: Any, terminated: bool) -> list[bool]:
+        name = self._task.name
+        try:
+            given = given_mask(observation, info, None if terminated else self._mask_method)
+        except Exception as error:
+            raise failure(f"action_masks() of {name}", error) from error
+        if given is not None and True in (mask := legal_actions(given, self.maker.actions.shape, name)):
             return mask
         if terminated:
             # Nothing is chosen there, and a policy over no actions would divide by zero.
-            return [True] * count
+            return [True] * len(self.maker.actions)
+        if given is None:
+            raise InputError(f"Every reset and step of {name} must give its action mask, in {PLACES}.")
         raise InputError(f"The action mask of {name} allows no action, in a state that is not terminal.")
 
-    def _outside(self, observation: object) -> InputError:
-        space = self.env.observation_space
-        return InputError(
-            f"{self._maker.name} gave the observation {observation!r}, which is outside {space}."
+    def _five_values(self, returned: Any) -> tuple[Any, Any, Any, Any, Any]:
+        match returned:
+            case observation, reward, terminated, truncated, info:
+                return observation, reward, terminated, truncated, info
+            case observation, reward, done, Mapping() | None as info:
+                truncated = done and (info or {}).get("TimeLimit.truncated", False)
+                return observation, reward, done and not truncated, truncated, info
+        raise InputError(
+            f"step() of {self._task.name} must return (observation, reward, terminated, truncated, info)."
         )
 
-    def _bad_step(self, returned: Any) -> InputError:
-        name = self._maker.name
-        if not isinstance(returned, tuple | list) or len(returned) != 5:
-            return InputError(
-                f"step() of {name} must return (observation, reward, terminated, truncated, info)."
+    def _unusual_state(self, observation: Any) -> Observation:
+        if isinstance(self._task.states, FirstSeen):
+            return self._encode(observation)
+        name = self._task.name
+        with suppress(*UNREADABLE):
+            return self._encode(unboxed(observation))
+        if self._task.ranges:
+            with suppress(*UNREADABLE):
+                point = point_encoder(self.maker.forms.observation, self.maker.ranges, 1)(
+                    unboxed(observation)
+                )
+                warnings.warn(
+                    f"{name} gives observations a little outside its observation_space. "
+                    "Bins and tiles count them as at its edge.",
+                    stacklevel=1,
+                )
+                return point
+        space = self.env.observation_space
+        raise InputError(f"{name} gave the observation {observation!r}, which is outside {space}.")
+
+    def _unusual_reward(self, reward: Any) -> float:
+        name = self._task.name
+        with suppress(*UNREADABLE):
+            if isfinite(number := float(np.asarray(reward).item())):
+                return number
+        if isinstance(reward, tuple | list | Mapping) or getattr(reward, "size", 1) > 1:
+            raise InputError(
+                f"{name} gave the reward {reward!r}, and TD control needs one number. Weigh its parts: "
+                "gymnasium.wrappers.TransformReward(env, lambda reward: float(numpy.dot(weights, reward)))."
             )
-        try:
-            self._encode(returned[0])
-        except _UNREADABLE:
-            return self._outside(returned[0])
-        return InputError(f"{name} gave the reward {returned[1]!r}, which is not a finite number.")
+        raise InputError(f"{name} gave the reward {reward!r}, which is not a finite number.")

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, RecordEpisodeStatistics, TimeLimit
 
-from torch_sarsa.envs.gym.live import Env, layers
+from torch_sarsa.envs.gym.calls import Env, layers
 from torch_sarsa.envs.model.grids import MOVES, cells_of
 from torch_sarsa.envs.model.mdp import MDP, Grid
 from torch_sarsa.envs.textbook.tasks import CLIFF

@@ -7,14 +7,19 @@ import torch
 from torch import Tensor
 
 from torch_sarsa.engine import Memory
+from torch_sarsa.envs.gym.generators import NUMPY_BITS, PYTHON, TORCH, Generators
 from torch_sarsa.envs.stepping.environment import Environment, Outcome
+from torch_sarsa.errors import InputError
 from torch_sarsa.rules.random import Stream
+from torch_sarsa.settings.wording import typed
 
 Observation = int | Sequence[float]
 Mask = Sequence[int] | None
 
 # A run's row of the inbox: these, the observation, and the first observation of the next episode.
 REWARD, TERMINATED, TRUNCATED, OBSERVATION = range(4)
+# How long a new environment is watched for draws from the global generators.
+WATCHED_STEPS = 64
 
 
 class Live(Protocol):
@@ -28,12 +33,40 @@ class Live(Protocol):
     def close(self) -> None: ...
 
 
+class OwnDraws:
+    """Gives one environment its own states of the global generators, so that other runs do not change its draws.
+
+    Swapping them is slow, so after a few steps only those that it has used are swapped. Usually that is none.
+    """
+
+    def __init__(self, env: Live, seed: int) -> None:
+        self._env, self._watched = env, 0
+        self._generators = Generators(seed, (PYTHON, NUMPY_BITS, TORCH))
+        self.reset, self.step = self._reset, self._step
+
+    def _reset(self, seed: int | None = None) -> tuple[Observation, Mask]:
+        with self._generators:
+            return self._env.reset(seed)
+
+    def _step(self, action: int) -> tuple[Observation, float, bool, bool, Mask]:
+        with self._generators:
+            returned = self._env.step(action)
+        self._watched += 1
+        if self._watched == WATCHED_STEPS and not self._generators.drop_unused():
+            self.reset, self.step = self._env.reset, self._env.step
+        return returned
+
+
 class LiveEnvironment(Environment):
     """Reads what `LiveStepper` has put in its inbox, which the two share on the CPU and copy elsewhere.
 
     Args:
         numbers: in an observation; 0 for a state.
         pairs: how many states and actions there are, if the environments report legal actions.
+
+    Attributes:
+        legal: [N, S, A], the latest mask of each state.
+        masks: [N, 2, A], in its place for numbers: the mask after a step, and the first of the next episode.
     """
 
     def __init__(
@@ -48,8 +81,11 @@ class LiveEnvironment(Environment):
         self.dtype, self.width, self.discrete = dtype, numbers or 1, not numbers
         self.inbox = Memory.zeros(runs, 1, OBSERVATION + 2 * self.width, dtype=torch.float64)
         self.largest_reward = torch.zeros(runs, dtype=dtype)
-        if pairs:
+        self.masks = None
+        if pairs and self.discrete:
             self.legal = Memory(torch.ones(runs, *pairs, dtype=torch.bool))
+        elif pairs:
+            self.masks = Memory(torch.ones(runs, 2, pairs[1], dtype=torch.bool))
 
     def reset(self, stream: Stream) -> Tensor:
         self.zero("length")
@@ -62,6 +98,9 @@ class LiveEnvironment(Environment):
         observation = self._observation(mail[:, OBSERVATION : OBSERVATION + self.width])
         return Outcome(observation, reward, mail[:, TERMINATED] != 0, self.tick() | (mail[:, TRUNCATED] != 0))
 
+    def mask(self, state: Tensor) -> Tensor | None:
+        return super().mask(state) if self.masks is None else self.masks[(self.length == 0).int()]
+
     def _mail(self) -> Tensor:
         return self.inbox[torch.zeros_like(self.length)]
 
@@ -73,35 +112,55 @@ class LiveStepper:
     """Steps one live environment for each run, and posts what happened to a `LiveEnvironment`.
 
     Numbers go through a memoryview: writing them into a tensor would cost more than the environment's step.
+
+    Attributes:
+        generators: `step` is called inside `with generators`, so that even a rare draw from a global generator
+            follows the seeds and leaves the user's state alone.
     """
+
+    generators: Generators
 
     def __init__(self, make_live: Callable[[], Live], environment: LiveEnvironment) -> None:
         self.envs: list[Live] = [make_live() for _ in environment.length]
         self.environment, self.stride = environment, environment.inbox.shape[-1]
         self.staged = [
             (memory, memory.tensor.cpu())
-            for memory in (environment.inbox, environment.legal)
+            for memory in (environment.inbox, environment.legal, environment.masks)
             if memory is not None
         ]
         self.inbox = self.staged[0][1].view(-1).numpy().data
-        self.legal = self.staged[1][1].numpy() if environment.legal else None
+        self.legal = self.staged[1][1].numpy() if len(self.staged) > 1 else None
+        self.largest_reward = torch.finfo(environment.dtype).max
         self.remote = environment.length.device.type != "cpu"
 
     def reset(self, seeds: Sequence[int]) -> None:
-        for run, (env, seed) in enumerate(zip(self.envs, seeds, strict=True)):
-            self._post(run, OBSERVATION + self.environment.width, *env.reset(seed))
+        self.generators = Generators(seeds[0] + 1)
+        self._stepped = [OwnDraws(env, seed) for env, seed in zip(self.envs, seeds, strict=True)]
+        with self.generators:
+            for run, (env, seed) in enumerate(zip(self._stepped, seeds, strict=True)):
+                self._post(run, OBSERVATION + self.environment.width, *env.reset(seed))
         self._deliver()
 
     def step(self, actions: Sequence[int], progress: Sequence[int], goal: Sequence[int]) -> bool:
         """Step the runs whose progress is short of the goal, and say whether there were any."""
         inbox: Any = self.inbox
         stepped = False
-        for run, env in enumerate(self.envs):
+        for run, env in enumerate(self._stepped):
             if progress[run] < goal[run]:
                 row, stepped = run * self.stride, True
-                observation, inbox[row + REWARD], terminated, truncated, mask = env.step(actions[run])
-                inbox[row + TERMINATED], inbox[row + TRUNCATED] = terminated, truncated
-                self._post(run, OBSERVATION, observation, mask)
+                observation, reward, terminated, truncated, mask = env.step(actions[run])
+                if abs(reward) > self.largest_reward:
+                    raise InputError(
+                        f"The environment paid {reward:g}, which is too large for float32. "
+                        f"Rescale the rewards, or use {typed(dtype='float64')}."
+                    )
+                inbox[row + REWARD], inbox[row + TERMINATED], inbox[row + TRUNCATED] = (
+                    reward,
+                    terminated,
+                    truncated,
+                )
+                # The same observation may come in mid-episode too, with the mask that counts.
+                self._post(run, OBSERVATION, observation, None if terminated else mask)
                 if terminated or truncated:
                     self._post(run, OBSERVATION + self.environment.width, *env.reset())
         if self.remote:
@@ -121,11 +180,11 @@ class LiveStepper:
         place = run * self.stride + column
         if self.environment.discrete:
             self.inbox[place] = observation
-            if self.legal is not None:
-                self.legal[run, observation] = mask
         else:
             for i, number in enumerate(observation, place):
                 self.inbox[i] = number
+        if mask and self.legal is not None:
+            self.legal[run, observation if self.environment.discrete else int(column > OBSERVATION)] = mask
 
     def _deliver(self) -> None:
         for memory, staged in self.staged:
