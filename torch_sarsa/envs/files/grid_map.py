@@ -131,7 +131,8 @@ def _check_complete(path: Path, counts: Counter[str | float], dialect: Dialect) 
         marks = [symbol_of[kind] for kind in absent if kind in symbol_of]
         marking = f", or mark the map with {' and '.join(marks)}" if marks else ""
         raise InputError(
-            f"{path} has no {' and no '.join(absent)}. Give the argument{'s' * (len(absent) > 1)} {arguments}, counted from 0{marking}."
+            f"{path} has no {' and no '.join(absent)}. "
+            f"Give the argument{'s' * (len(absent) > 1)} {arguments}, counted from 0{marking}."
         )
 
 

@@ -141,7 +141,7 @@ def _unknown_symbols(path: Path, rows: list[Row], unknown: list[str], symbols: s
             f"{names} {'is not a cell' if len(unknown) == 1 else 'are not cells'} of a known kind of map."
         )
         example = f"{shown(unknown[0])[:20]}={'floor' if unknown[0] == BLANK else 'wall'}"
-    if any(row.cells[0] == "#" and row.cells[-1].isalnum() and BLANK in row.cells for row in rows):
+    if any(re.match(r" *#+ +\w{2}", row.text) for row in rows):
         problem += " # is a wall, never a comment."
     return _error(
         path,

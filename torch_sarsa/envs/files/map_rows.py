@@ -78,8 +78,11 @@ def check_rectangle(path: Path, rows: list[Row]) -> None:
 
 def _split(inner: str, legend: Collection[str]) -> Sequence[str]:
     parts = _BETWEEN.split(inner)
-    apart = len(parts) > 1 and all(len(p) == 1 or p in legend or NUMBER.fullmatch(p) for p in set(parts))
-    return parts if apart else inner
+    return parts if len(parts) > 1 and all(_is_symbol(part, legend) for part in set(parts)) else inner
+
+
+def _is_symbol(part: str, legend: Collection[str]) -> bool:
+    return len(part) == 1 or part in legend or bool(NUMBER.fullmatch(part))
 
 
 def _is_title(row: Row, width: int, legend: Collection[str], familiar: Collection[str]) -> bool:
@@ -87,6 +90,8 @@ def _is_title(row: Row, width: int, legend: Collection[str], familiar: Collectio
     symbols = set(row.cells).difference(legend)
     foreign = {symbol.upper() for symbol in symbols if symbol.isalpha()} - set("SGFH")
     could_be_row = symbols.issubset(familiar) or (len(row.cells) == width and BLANK not in symbols)
+    apart = sum(_is_symbol(part, legend) for part in _BETWEEN.split(row.text))
+    could_be_row |= apart >= max(2, width - 1)
     return len(foreign) >= 2 and not could_be_row and row.cells[0] not in "#%"
 
 
