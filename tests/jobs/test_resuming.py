@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import torch_sarsa as ts
-from command_line import refusal, resume_line, run
+from command_line import document, refusal, resume_line, run
 from run_folders import assert_same_folder, assert_same_learning, in_small_chunks, scalars, signal_after
 from torch_sarsa.scoring.greedy import GreedyScorer
 from toy_environments import Corridor
@@ -56,7 +56,7 @@ def test_a_sweep_of_several_batches_resumes_wherever_it_stopped():
     # The last chunk is one of the winner's fresh runs.
     for chunks in (1, len(counts) // 3, len(counts) * 2 // 3, len(counts)):
         message = stopped(f"{line} --out after{chunks}", chunks)
-        assert "is not finished" in refusal(f"show after{chunks}")
+        assert document(f"show after{chunks}")["comparison"] is None
         run(resume_line(message))
         assert_same_folder(f"after{chunks}", "whole")
 
@@ -135,7 +135,7 @@ def test_an_alpha_that_has_reached_0_must_be_replaced():
     ("options", "cause"),
     [
         ("--episodes 5", "budget is 10 episodes"),
-        ("--steps 5000", "larger total as --episodes"),
+        ("--steps 5000", "Give --episodes 10, or a larger total"),
         ("--episodes 20 --steps 20", "not both"),
         ("--alpha 0.2", "only where the budget is extended"),
         ("--episodes 20 --alpha 1.5", "at most 1"),

@@ -33,7 +33,7 @@ if "Mine-v0" not in gymnasium.registry:
 
 
 def test_a_moved_folder_opens_and_extends_without_its_environment_file():
-    Path("map.txt").write_text("S..\n.*G\n")
+    Path("map.txt").write_text("S..\n#*G\n")
     printed = document(f"train map.txt {SMALL} --alpha 0.5 --epsilon 0.1 --out first")
     longer = ts.sweep("map.txt", runs=3, episodes=20, alpha=0.5, epsilon=0.1)
     shutil.move("first", "moved")

@@ -30,7 +30,7 @@ def settings_of(line):
     ],
 )
 def test_a_folders_study_file_repeats_its_job(options):
-    Path("map.txt").write_text("S..\n.*G\n")
+    Path("map.txt").write_text("S..\n#*G\n")
     Path("rules.py").write_text("def blend(next, weight):\n    return weight * next.q.amax(-1)\n")
     run(f"train {options} --out first")
     Path("map.txt").unlink()

@@ -11,10 +11,12 @@ from torch_sarsa.analysis.record import Record, collect
 from torch_sarsa.api.job import Job, how_to_resume
 from torch_sarsa.api.results import Result, Results
 from torch_sarsa.errors import InputError
+from torch_sarsa.jobs.unfinished import so_far
 from torch_sarsa.learners.build import LearnerFactory
 from torch_sarsa.scoring.greedy import GreedyScorer
 from torch_sarsa.settings.options import Handling, checked
 from torch_sarsa.settings.parsers import flag
+from torch_sarsa.storage.checkpoints import lowest_budget
 from torch_sarsa.storage.folder import Folder, new_folder_under
 from torch_sarsa.storage.manifest import Entry, Manifest, fingerprint
 from torch_sarsa.storage.resuming import prepare_to_resume, with_code
@@ -59,17 +61,26 @@ def sweep(env: Any = None, *, config: PathLike | None = None, **options: Any) ->
 def load(
     path: PathLike, *, env: Any = None, algo: Any = None, policy: Any = None, values: Any = None
 ) -> Results:
-    """Open a finished run folder, running no code that it names. Give that code again where it is needed."""
+    """Open a run folder, running no code that it names. Give that code again where it is needed.
+
+    A job that has not finished opens as far as it got, which the `progress` of the results says.
+    """
     folder = Folder(Path(path))
-    manifest = folder.read()
-    if manifest.findings is None:
-        raise InputError(f"{path} is not finished. {how_to_resume(folder.path, manifest.study)}")
+    manifest, batches = folder.read_whole()
+    advice = how_to_resume(folder.path, manifest.study)
     given = {"env": env, "algo": algo, "policy": policy, "values": values}
-    manifest.study = with_code(manifest.study, given, required=False)
+    study = manifest.study = with_code(manifest.study, given, required=False)
+    if not batches:
+        raise InputError(f"{path} is not finished, and has saved no checkpoint yet. {advice}")
+    if manifest.findings is None:
+        own_env = study.task.live and env is None and ":" in (study.source or ":")
+        own_values = any(isinstance(each.values, str) and ":" in each.values for each in study.settings)
+        score = manifest.score and not own_env and not own_values
+        return Results(*so_far(manifest, batches, score, advice), folder.path)
     scorer, records = GreedyScorer(manifest.study), dict[int, Record]()
     scorer.best_return = manifest.findings["best_return"]
-    for number in range(len(manifest.entries)):
-        collect(manifest, scorer, records, number, folder.load_batch(manifest, number))
+    for number, tensors in enumerate(batches):
+        collect(manifest, scorer, records, number, tensors)
     return Results(manifest, [records[index] for index in sorted(records)], folder.path)
 
 
@@ -87,7 +98,9 @@ def resume(
     progress: bool | Console = False,
     distributed: bool = False,
 ) -> Results:
-    """Finish an interrupted run folder, or extend it to a new total of `episodes` or `steps` a run.
+    """Finish an interrupted run folder, or give its runs a new total of `episodes` or `steps`.
+
+    The total may be lower than before, so long as no run has passed it.
 
     Args:
         alpha: a new, constant step size for the extension.
@@ -97,15 +110,14 @@ def resume(
     code = {"env": env, "algo": algo, "policy": policy, "values": values}
     with Job(distributed, progress) as job:
 
-        def open_folder() -> Manifest:
+        def open_folder() -> tuple[Manifest, int]:
             folder.check_is_run()
             job.enter_context(folder.locked())
-            saved = folder.read()
-            folder.check_batches(saved)
-            return saved
+            saved, batches = folder.read_whole()
+            return saved, lowest_budget(saved, batches)
 
         def make_ready() -> tuple[list[LearnerFactory], Handling]:
-            factories = prepare_to_resume(manifest, code, episodes, steps, alpha)
+            factories = prepare_to_resume(manifest, code, episodes, steps, alpha, lowest)
             return factories, Handling.take_from({"checkpoint_seconds": checkpoint_seconds})
 
         def check_room() -> None:
@@ -119,7 +131,7 @@ def resume(
                 ranks=job.ranks.size,
             )
 
-        manifest = job.ranks.announce(open_folder)
+        manifest, lowest = job.ranks.announce(open_folder)
         earlier_study = study_text(manifest)
         factories, handling = job.ranks.each(make_ready)
         if episodes or steps:

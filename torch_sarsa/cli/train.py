@@ -42,8 +42,8 @@ def train(
 
 def resume(
     folder: RunFolder,
-    episodes: Annotated[str | None, text_option("N", "Extend each run to this many episodes in all.")] = None,
-    steps: Annotated[str | None, text_option("N", "Extend each run to this many steps in all.")] = None,
+    episodes: Annotated[str | None, text_option("N", "A new total of episodes for each run.")] = None,
+    steps: Annotated[str | None, text_option("N", "A new total of steps for each run.")] = None,
     alpha: Annotated[str | None, text_option("NUMBER", "A new step size for the extension.")] = None,
     algo: Annotated[str | None, text_option("MODULE:FUNCTION", AGAIN)] = None,
     policy: Annotated[str | None, text_option("MODULE:FUNCTION", AGAIN)] = None,
@@ -54,7 +54,7 @@ def resume(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Finish an interrupted run, or extend it with --episodes or --steps."""
+    """Finish an interrupted run, or change its budget with --episodes or --steps."""
     from torch_sarsa.api import training
 
     budget: dict[str, Any] = {

@@ -23,6 +23,7 @@ from torch_sarsa.scoring.batch_results import (
     prefixed,
 )
 from torch_sarsa.scoring.greedy import GreedyScorer
+from torch_sarsa.storage.checkpoints import refitted
 from torch_sarsa.storage.folder import Folder
 from torch_sarsa.storage.manifest import Manifest
 from torch_sarsa.study.plan import rows
@@ -128,6 +129,21 @@ class Trainer:
                 self.monitor.log_rest(entry)
 
 
+def outcome(session: Session, resumable: bool) -> Tensors:
+    """Return the results of a session as far as it has got, and if `resumable`, all that a run folder needs."""
+    session.loop.tally.store_open_bins()
+    tensors, like = batch_results(session), session.factory.like
+    if resumable:
+        tensors |= prefixed("state.", session.state())
+        # The user's own module will not be at hand when the folder is opened.
+        if (
+            callable(like.values)
+            and (q := table_of(session.parameters(), like, session.study.space)) is not None
+        ):
+            tensors["q"] = q
+    return tensors
+
+
 class _Batch:
     """This rank's shard of one batch, from its last checkpoint to its end."""
 
@@ -137,7 +153,8 @@ class _Batch:
         self.shards = Shards(self.ranks, self.entry.pieces)
         saved = self.shards.split(self._saved_state) if self.entry.file else None
         factory = trainer.factories[self.entry.pieces[0].setting]
-        self.session = Session(trainer.study, factory, self.shards.own, saved)
+        prepare = (lambda loop: loop.tally.keep_marks()) if self.saving else None
+        self.session = Session(trainer.study, factory, self.shards.own, saved, prepare)
         self._mark = time.perf_counter()
         self._saves, self._logs = _Chore(self.saving.seconds if self.saving else 0), _Chore(LOG_SECONDS)
 
@@ -195,34 +212,30 @@ class _Batch:
     def _save(self) -> None:
         if self.saving:
             with self._saves.doing():
-                tensors = self.shards.join(prefixed("state.", self.session.state()))
+                tensors = self.shards.join(outcome(self.session, resumable=True))
                 if self.ranks.leads:
+                    add_totals(tensors, self.entry.pieces)
                     self._clock()
                     self.saving.folder.save_batch(self.trainer.manifest, self.number, tensors)
 
     def _saved_state(self) -> Tensors:
         assert self.saving is not None
-        state = named(
-            self.saving.folder.load_batch(self.trainer.manifest, self.number, check=False), "state."
-        )
+        manifest, first = self.trainer.manifest, self.entry.pieces[0].setting
+        saved = named(self.saving.folder.load_batch(manifest, self.number, check=False), "state.")
+        state = refitted(saved, manifest.study.edges[first], manifest.study.settings[first].unit)
         if self.entry.new_alpha:
             return {path: tensor for path, tensor in state.items() if not path.startswith("learner.alpha.")}
         return state
 
     def _outcome(self) -> Tensors:
         """Return what is kept of this rank's runs, scored now if that cannot wait until it is asked for."""
-        manifest, tensors = self.trainer.manifest, batch_results(self.session)
+        manifest = self.trainer.manifest
+        tensors = outcome(self.session, resumable=bool(self.saving) and manifest.keep_tables)
         if manifest.score and (self.saving or not manifest.keep_tables):
             with self._saved_if_stopped():
                 tensors |= self._greedy_scores(tensors)
         if not manifest.keep_tables:
             return {key: x for key, x in tensors.items() if not key.startswith(("values.", "tried"))}
-        if self.saving:
-            tensors |= prefixed("state.", self.session.state())
-            like, space = self.session.factory.like, manifest.study.space
-            # The user's own module will not be at hand when the folder is opened.
-            if callable(like.values) and (q := table_of(named(tensors, "values."), like, space)) is not None:
-                tensors["q"] = q
         return tensors
 
     def _greedy_scores(self, tensors: Tensors) -> Tensors:

@@ -165,10 +165,17 @@ class Folder:
                 with suppress(PermissionError):  # Windows keeps a file that is still mapped.
                     old.unlink()
 
-    def check_batches(self, manifest: Manifest) -> None:
-        for entry in manifest.entries:
-            if entry.file:
-                self._intact(self._path_of(entry), entry.sha256)
+    def read_whole(self) -> tuple[Manifest, list[Tensors]]:
+        """Return the manifest and the batches that have begun, which come first, even while a job is saving them."""
+        manifest = self.read()
+        while True:
+            files = [entry.file for entry in manifest.entries]
+            try:
+                return manifest, [self.load_batch(manifest, i) for i, file in enumerate(files) if file]
+            except (InputError, FileNotFoundError):
+                manifest = self.read()
+                if files == [entry.file for entry in manifest.entries]:
+                    raise
 
     def load_batch(self, manifest: Manifest, number: int, check: bool = True) -> Tensors:
         """Return the batch's tensors, mapped from the file: they take memory only as they are read."""

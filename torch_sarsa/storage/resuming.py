@@ -1,4 +1,4 @@
-"""Makes a saved job ready to go on: with the user's own code named again, and perhaps a longer budget."""
+"""Makes a saved job ready to go on: with the user's own code named again, and perhaps another budget."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,15 +13,21 @@ from torch_sarsa.settings.code import imported
 from torch_sarsa.settings.combine import refuse_unsound
 from torch_sarsa.settings.options import CODE_OPTIONS, Settings, checked
 from torch_sarsa.settings.parsers import Schedule, alternatives, number
+from torch_sarsa.settings.wording import typed
 from torch_sarsa.storage.manifest import Manifest
-from torch_sarsa.study.bins import extended_edges
+from torch_sarsa.study.bins import extended_edges, shortened_edges
 from torch_sarsa.study.checks import check_device, check_fit
 from torch_sarsa.study.plan import learner_factories
 from torch_sarsa.study.study import Study, code_names
 
 
 def prepare_to_resume(
-    manifest: Manifest, code: Mapping[str, Any], episodes: int | None, steps: int | None, alpha: float | None
+    manifest: Manifest,
+    code: Mapping[str, Any],
+    episodes: int | None,
+    steps: int | None,
+    alpha: float | None,
+    lowest: int,
 ) -> list[LearnerFactory]:
     """Change the manifest to that of the job as it will go on, and return the learner factories of its settings."""
     study = manifest.study = with_code(manifest.study, code, required=True)
@@ -30,7 +36,7 @@ def prepare_to_resume(
         for settings in study.settings:
             check_fit(settings, study.task)
     check_device(study.settings[0].device)
-    extend(manifest, episodes, steps, alpha)
+    change_budget(manifest, episodes, steps, alpha, lowest)
     factories = learner_factories(manifest.study)
     for entry in manifest.entries:
         entry.engine = entry.engine if entry.finished else factories[entry.pieces[0].setting].engine
@@ -74,8 +80,10 @@ def _with_environment(study: Study, env: Any) -> Study:
     return replace(study, task=replace(old, original=live) if isinstance(old, StandIn) else live)
 
 
-def extend(manifest: Manifest, episodes: int | None, steps: int | None, alpha: float | None) -> None:
-    """Raise each run's budget to a new total. A linear schedule keeps the horizon that it had."""
+def change_budget(
+    manifest: Manifest, episodes: int | None, steps: int | None, alpha: float | None, lowest: int
+) -> None:
+    """Give each run a new total, which must be at least `lowest`."""
     study = manifest.study
     if episodes is not None and steps is not None:
         raise InputError("Give the budget as episodes or as steps, not both.")
@@ -93,11 +101,12 @@ def extend(manifest: Manifest, episodes: int | None, steps: int | None, alpha: f
             "The settings of this run have different budgets, so one new budget would merge them."
         )
     old_unit, old_budget = old.pop()
-    if unit != old_unit or budget < old_budget:
+    if unit != old_unit or budget < lowest:
         raise InputError(
-            f"This run's budget is {old_budget:,} {old_unit}. Give the new, larger total as --{old_unit}."
+            f"This run's budget is {old_budget:,} {old_unit}, and what it has learned cannot be undone. "
+            f"Give {typed(**{old_unit: lowest})}, or a larger total."
         )
-    if not manifest.keep_tables:
+    if budget > old_budget and not manifest.keep_tables:
         raise InputError("This run kept no tables, so it cannot be extended.")
     if alpha is not None and not all(entry.finished for entry in manifest.entries):
         raise InputError(
@@ -105,8 +114,12 @@ def extend(manifest: Manifest, episodes: int | None, steps: int | None, alpha: f
         )
     if alpha is not None and len({each.alpha for each in study.settings}) > 1:
         raise InputError("This run compares several values of alpha, so one new alpha would merge them.")
-    settings = [_extended(each, budget, alpha) for each in study.settings]
-    edges = [extended_edges(each, budget, settings[0].curve_points == "all") for each in study.edges]
+    if budget > old_budget:
+        settings = [_extended(each, budget, alpha) for each in study.settings]
+        edges = [extended_edges(each, budget, settings[0].curve_points == "all") for each in study.edges]
+    else:
+        settings = [with_budget(each, budget) for each in study.settings]
+        edges = [shortened_edges(each, budget, lowest) for each in study.edges]
     if alpha is not None and settings[0].alpha != study.settings[0].alpha:
         manifest.earlier_alphas.append((study.settings[0].alpha, old_budget))
     manifest.first_labels = manifest.first_labels or study.labels
@@ -115,16 +128,22 @@ def extend(manifest: Manifest, episodes: int | None, steps: int | None, alpha: f
         entry.finished, entry.new_alpha = False, entry.new_alpha or alpha is not None
 
 
-def _extended(settings: Settings, budget: int, alpha: float | None) -> Settings:
+def with_budget(settings: Settings, budget: int) -> Settings:
+    """Return the settings with another total. A linear schedule keeps its horizon, as the runs have followed it."""
     changes: dict[str, Any] = {settings.unit: budget}
-    for name in ("alpha", "epsilon", "temperature"):
+    for name in ("alpha", "epsilon", "temperature") if budget != settings.budget else ():
         if str(settings[name]).startswith("linear") and len(Schedule.parse(settings[name]).numbers) == 2:
             changes[name] = f"{settings[name]}:{settings.budget}"
+    return settings.changed(changes)
+
+
+def _extended(settings: Settings, budget: int, alpha: float | None) -> Settings:
+    extended = with_budget(settings, budget)
     if alpha is not None:
-        changes["alpha"] = checked("alpha", alpha, number(0))
+        extended = replace(extended, alpha=checked("alpha", alpha, number(0)))
     elif str(settings.alpha).startswith("linear") and final_rate(settings.alpha, settings, 0) == 0:
         raise InputError(
             f"alpha ({settings.alpha}) has fallen to 0, so more {settings.unit} would learn nothing. "
-            "Give a new one, such as --alpha 0.05."
+            f"Give a new one, such as {typed(alpha=0.05)}."
         )
-    return refuse_unsound(settings.changed(changes))
+    return refuse_unsound(extended)

@@ -12,6 +12,8 @@ MAX_POINTS = 10_000_000
 SETTING_CELLS, SWEEP_CELLS = 5_000_000, 10_000_000
 # With many runs, a bin of fewer steps than this costs more to store than to learn from.
 MANY_CELLS, NARROWEST_STEPS = 100_000, 400
+# A last tenth begins at a count of this many digits and then zeros. About a hundred such lie within any tenth.
+DIGITS, MARKS = 3, 112
 
 
 def bin_edges(settings: Settings, all_runs: int) -> Ints:
@@ -34,6 +36,21 @@ def extended_edges(edges: Ints, budget: int, every_episode: bool) -> Ints:
     count = -(-(budget - done) * len(edges) // done)
     count = count if every_episode else min(count, max(len(edges), DEFAULT_POINTS))
     return np.concatenate([edges, _evenly(done, budget, count)])
+
+
+def shortened_edges(edges: Ints, budget: int, reached: int) -> Ints:
+    """Return the bins that end by the count `reached`, then those of as many bins over a shorter budget."""
+    kept, even = edges[edges <= reached], _evenly(0, budget, len(edges))
+    return np.union1d(kept, even[(even > reached) | (even == budget)])
+
+
+def last_tenth(budget: int) -> int:
+    """Return the count after which the last tenth of a budget begins.
+
+    It is rounded down, so that a few marks serve every budget that a job may be given later.
+    """
+    start = budget * 9 // 10
+    return int(start - start % 10 ** max(0, len(str(start)) - DIGITS))
 
 
 def _evenly(start: int, stop: int, count: int) -> Ints:

@@ -13,6 +13,7 @@ import torch
 from torch_sarsa.errors import InputError
 from torch_sarsa.learners.build import LearnerFactory, structure
 from torch_sarsa.settings.options import Settings
+from torch_sarsa.study.bins import MARKS
 from torch_sarsa.study.study import Study
 
 BATCH_BYTES = 256 * 2**20
@@ -72,7 +73,7 @@ def plan(
     free, device = free_memory(), torch.device(study.settings[0].device)
     room = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else free
     budget = int(memory * 2**20) if memory else room // 4 if device.type == "cuda" else BATCH_BYTES
-    sizes = {key: _Sizes.of(study, factories[group[0]], key[1]) for key, group in groups.items()}
+    sizes = {key: _Sizes.of(study, factories[group[0]], key[1], bool(out)) for key, group in groups.items()}
     runs = {key: sum(study.settings[index].runs for index in group) for key, group in groups.items()}
     working, tables, curves = (sum(runs[key] * sizes[key][part] for key in groups) for part in range(3))
     if (largest := max(size.working for size in sizes.values())) > room * 0.8:
@@ -150,9 +151,9 @@ class _Sizes(NamedTuple):
     curves: int
 
     @classmethod
-    def of(cls, study: Study, factory: LearnerFactory, points: int) -> "_Sizes":
+    def of(cls, study: Study, factory: LearnerFactory, points: int, saved: bool) -> "_Sizes":
         pairs = (study.space.n_states or 0) * study.space.n_actions
-        working = factory.bytes_per_run + 2 * pairs + RUN_BYTES + BIN_BYTES * points
+        working = factory.bytes_per_run + 2 * pairs + RUN_BYTES + BIN_BYTES * points + saved * MARKS * 4 * 8
         return cls(
             working,
             factory.parameters * factory.dtype.itemsize + pairs,

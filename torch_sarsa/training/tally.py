@@ -8,6 +8,7 @@ from torch import Tensor
 from torch_sarsa.engine import Memory, State, when
 from torch_sarsa.envs.model.mdp import Ints
 from torch_sarsa.rules.schedules import Clock
+from torch_sarsa.study.bins import DIGITS, MARKS, last_tenth
 
 EPISODE_COLUMNS = ("episodes", "returns", "lengths", "falls")
 TD_SUMS = ("td_sum", "td_abs", "td_square", "td_max")
@@ -26,6 +27,8 @@ class Tally(State):
         final_returns, final_episodes: [N], sums over the episodes that end after `final_from`.
     """
 
+    marks: "Marks | None" = None
+
     def __init__(self, runs: int, edges: Ints, unit: str, dtype: torch.dtype) -> None:
         self.unit = unit
         self.edges = Memory(torch.tensor(edges), shared=True)
@@ -41,6 +44,11 @@ class Tally(State):
     def bins(self) -> tuple[Tensor, Tensor]:
         return self.episode_bins.tensor, self.step_bins.tensor
 
+    def keep_marks(self) -> None:
+        """Before the first step, prepare for a budget that may change. Where every count ends a bin, bins suffice."""
+        if len(self.edges.tensor) < self.edges.tensor[-1]:
+            self.marks = Marks(torch.zeros_like(self.final_from), self.returns.dtype)
+
     def count_step(self, reward: Tensor, td_error: Tensor, fall: Tensor | None) -> None:
         error = td_error.detach().to(self.td_sum.dtype)
         size = error.abs()
@@ -52,6 +60,8 @@ class Tally(State):
             self.episode_falls = self.episode_falls + fall
 
     def count_episode(self, length: Tensor, clock: Clock) -> None:
+        if self.marks:
+            self.marks.note(clock.count(self.unit), self)
         self.episodes, self.returns = self.episodes + 1, self.returns + self.episode_return
         self.lengths, self.falls = self.lengths + length, self.falls + self.episode_falls
         final = clock.count(self.unit) > self.final_from
@@ -75,17 +85,45 @@ class Tally(State):
 
         when(clock.count(self.unit) >= self.edge, close)
 
+    def store_open_bins(self) -> None:
+        """Between steps, put the sums so far in the bins that are still open. Closing a bin overwrites them."""
+        runs = (self.closed < len(self.edges.tensor)).nonzero()[:, 0]
+        for bins, names in zip(self.bins(), (EPISODE_COLUMNS, TD_SUMS), strict=True):
+            row = bins.new_full((len(self.closed), bins.shape[-1]), torch.nan)
+            row[:, : len(names)] = torch.stack([getattr(self, name) for name in names], -1)
+            bins[runs, self.closed[runs]] = row[runs]
+
     def fit_budget(self) -> None:
-        """Carry on from sums that were saved under a shorter budget, whose last tenth began earlier."""
+        """Carry on from a state that may have been saved under other edges."""
         edges = self.edges.tensor
-        start = last_tenth(int(edges[-1]))
-        self.edge = edges[self.closed.clamp(0, len(edges) - 1)]
-        if int(self.final_from[0]) != start:
-            inside = self.episode_bins.tensor[:, 1:][:, edges[:-1] >= start].sum(1)
-            self.final_episodes, self.final_returns = inside[:, 0], inside[:, 1]
-            self.final_from = torch.full_like(self.final_from, start)
+        self.edge = torch.cat([edges, edges[-1:] + 1])[self.closed]
 
 
-def last_tenth(budget: int) -> int:
-    """Return the count after which the last tenth of a budget begins."""
-    return budget * 9 // 10
+class Marks(State):
+    """The tally at the latest counts at which the last tenth of some budget begins, so that the budget can change.
+
+    Args:
+        count: [N], from which on they are kept.
+
+    Attributes:
+        passed: [N, MARKS, 4], a ring of (count, open bin, its episodes, its returns); -1 where there is none yet.
+            One stands for every count up to the next, as no episode ended between them.
+        next, spacing: [N], the next such count, and how far apart they lie there.
+    """
+
+    def __init__(self, count: Tensor, dtype: torch.dtype) -> None:
+        self.passed = Memory(torch.full((len(count), MARKS, 4), -1, dtype=dtype, device=count.device))
+        self.next, self.spacing = count.clone(), torch.ones_like(count)
+        self.cursor = torch.zeros_like(count, dtype=torch.int32)
+
+    def note(self, count: Tensor, tally: Tally) -> None:
+        """Is called when an episode has ended at `count`, before it is counted."""
+
+        def keep() -> None:
+            place = [each.to(tally.returns.dtype) for each in (self.next, tally.closed)]
+            self.passed[self.cursor] = torch.stack([*place, tally.episodes, tally.returns], -1)
+            self.cursor = torch.where(self.cursor < MARKS - 1, self.cursor + 1, 0)
+            self.spacing = torch.where(count >= 10**DIGITS * self.spacing, 10 * self.spacing, self.spacing)
+            self.next = (count + self.spacing - 1) // self.spacing * self.spacing
+
+        when(count > self.next, keep)
