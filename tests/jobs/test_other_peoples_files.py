@@ -30,7 +30,7 @@ def test_tensorboard_shows_each_point_once_whether_or_not_it_was_running():
 
     for total in (60, 80):
         run(f"resume run --steps {total}")
-        expected = dict.fromkeys(names, list(range(20, total + 1, 20)))
+        expected = {name: list(range(20, total + 1, 20)) for name in names}
         assert steps_shown(running) == steps_shown(EventMultiplexer(size_guidance={"tensors": 0})) == expected
 
 

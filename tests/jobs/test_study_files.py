@@ -41,7 +41,7 @@ def test_a_folders_study_file_repeats_its_job(options):
     assert csv_rows("again/curves.csv") == csv_rows("first/curves.csv")
     first = summary("first")
     if "map.txt" in options:  # The saved model has its slip built in.
-        first["results"][0]["settings"]["env_args"] = {}
+        first["results"][0]["settings"]["env_args"], first["notes"] = {}, []
     assert summary("again") == first
 
 

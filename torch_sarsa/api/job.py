@@ -7,6 +7,8 @@ from pathlib import Path
 from rich.console import Console
 
 from torch_sarsa.api.results import Results
+from torch_sarsa.envs.gym.first_seen import FirstSeen
+from torch_sarsa.envs.task import Task
 from torch_sarsa.errors import InputError, Interrupted, Stopped
 from torch_sarsa.jobs.comparison import findings
 from torch_sarsa.jobs.monitor import Log
@@ -32,6 +34,13 @@ class Job(ExitStack):
         self._screen = None
         if progress and self.ranks.leads:
             self._screen = console(stderr=True) if progress is True else progress
+
+    def check_can_share(self, task: Task) -> None:
+        if self.ranks.size > 1 and isinstance(task.states, FirstSeen):
+            raise InputError(
+                f"{task.name} gives rows to observations as they are first seen, which several processes "
+                "cannot agree on. Train it in one process."
+            )
 
     def hold_signals(self) -> None:
         self.enter_context(self.signals.held())

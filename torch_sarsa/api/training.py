@@ -117,6 +117,7 @@ def resume(
             return saved, lowest_budget(saved, batches)
 
         def make_ready() -> tuple[list[LearnerFactory], Handling]:
+            job.check_can_share(manifest.study.task)
             factories = prepare_to_resume(manifest, code, episodes, steps, alpha, lowest)
             return factories, Handling.take_from({"checkpoint_seconds": checkpoint_seconds})
 
@@ -200,6 +201,7 @@ def _start(env: Any, config: PathLike | None, options: dict[str, Any], single: b
         ranks = job.ranks
         request = ranks.each(lambda: _Request.read({"env": env, **options}, config, single))
         manifest, factories = request.manifest, request.factories
+        ranks.each(lambda: job.check_can_share(manifest.study.task))
         engines = ranks.each(lambda: [factory.engine for factory in factories])
         if ranks.size > 1 and len(set(ranks.share(fingerprint(manifest)))) > 1:
             raise ranks.from_all(

@@ -9,8 +9,10 @@ from torch_sarsa.analysis.record import Record
 from torch_sarsa.envs.model.mdp import Floats
 from torch_sarsa.jobs.shards import Shards
 from torch_sarsa.scoring.batch_results import joined, named
-from torch_sarsa.scoring.curves import combined, totals
+from torch_sarsa.scoring.curves import combined, curves, totals
 from torch_sarsa.scoring.greedy import GreedyScorer
+from torch_sarsa.scoring.limits import ScoreLimits
+from torch_sarsa.scoring.statistics import headline
 from torch_sarsa.storage.manifest import Entry
 from torch_sarsa.study.plan import rows
 from torch_sarsa.training.session import Session
@@ -22,8 +24,8 @@ SAMPLE_RUNS, MOST_CHECKPOINTS, SWEEP_CHECKPOINTS, MOST_OUTCOMES = 8, 10, 120, 20
 class Log:
     """Is given the curves as they grow, on the leading rank."""
 
-    def points(self, setting: int, first: int, sums: Floats) -> None:
-        """Take the curves' totals of the bins from `first` on, which all of a setting's runs have now passed."""
+    def points(self, setting: int, first: int, values: Mapping[str, Floats]) -> None:
+        """Take the curves at the bins from `first` on, which all of a setting's runs have now passed."""
 
     def checkpoint(self, setting: int, position: int, scores: Mapping[str, float]) -> None:
         pass
@@ -42,6 +44,7 @@ class Monitor:
         affordable = scorer.model is not None and len(scorer.model.reward) <= MOST_OUTCOMES
         count = min(MOST_CHECKPOINTS, SWEEP_CHECKPOINTS // len(self.study.settings))
         self._checkpoints = count if scoring and affordable and count > 1 else 0
+        self._limits = ScoreLimits(scorer)
         self._logged: dict[int, int] = defaultdict(int)
 
     def stops(self, entry: Entry, session: Session, shards: Shards) -> list[int]:
@@ -64,8 +67,8 @@ class Monitor:
         parts, taken = shards.gather(own), []
         for setting in [piece.setting for piece in entry.pieces if piece.start == 0 and shards.ranks.leads]:
             scores = joined([part[setting] for part in parts if setting in part])
-            means = {name: float(x.mean()) for name, x in scores.items() if x.mean().isfinite()}
-            taken.append((setting, int(session.edges[stop - 1]), means))
+            typical = {name: headline(name, x) for name, x in scores.items() if x.isfinite().all()}
+            taken.append((setting, int(session.edges[stop - 1]), typical))
         # In one step, so that a signal leaves either all the settings scored or none.
         entry.checkpoints += taken
         for checkpoint in taken:
@@ -87,7 +90,7 @@ class Monitor:
             if shards.ranks.leads:
                 earlier = [self.records[setting].totals[span]] if setting in self.records else []
                 sums = combined(earlier + [part[setting] for part in parts if setting in part])
-                self.log.points(setting, span.start, sums)
+                self._log_points(setting, span.start, sums)
             self._logged[setting] = span.stop
 
     def log_rest(self, entry: Entry) -> None:
@@ -95,4 +98,9 @@ class Monitor:
         for piece in entry.pieces:
             if piece.stop == self.study.settings[piece.setting].runs:
                 first = self._logged[piece.setting]
-                self.log.points(piece.setting, first, self.records[piece.setting].totals[first:])
+                self._log_points(piece.setting, first, self.records[piece.setting].totals[first:])
+
+    def _log_points(self, setting: int, first: int, sums: Floats) -> None:
+        self.log.points(
+            setting, first, curves(sums, self.study.settings[setting], self.study.falls, self._limits)
+        )

@@ -32,7 +32,7 @@ class _Part(NamedTuple):
     piece: Slice
     tensors: Tensors
     totals: Tensor
-    count: Tensor
+    done: Tensor
 
 
 def so_far(
@@ -51,7 +51,7 @@ def so_far(
     study, parts = manifest.study, _parts(manifest, batches)
     settings, edges, reached = list(study.settings), list(study.edges), []
     for index, own in parts.items():
-        count, planned = torch.cat([part.count for part in own]), settings[index]
+        count, planned = torch.cat([part.done for part in own]), settings[index]
         least = max(1, int(count.min()))
         settings[index] = replace(with_budget(planned, least), runs=len(count))
         edges[index] = np.append(edges[index][edges[index] < least], least)
@@ -104,15 +104,13 @@ def _cut(part: _Part, study: Study, edges: Ints) -> Tensors:
     """Return the tensors of a finished batch whose curves have these `edges`."""
     tensors, points, planned = part.tensors, len(edges), study.edges[part.piece.setting]
     whole = {"totals": part.totals[None, :points]}
-    if part.totals.shape[0] == points and (part.count == planned[points - 1]).all():
+    if part.totals.shape[0] == points and (part.done == planned[points - 1]).all():
         return tensors | whole
     bins, sound = tensors["episode_bins"][:, :points], tensors["sound"][:, :points].clone()
     # The values are each run's latest, so a run that diverged beyond the last point has no policy either.
     sound[:, -1] = tensors["sound"][:, -1]
-    start = torch.tensor([last_tenth(end) for end in part.count.clamp(max=planned[points - 1]).tolist()])
-    episodes, returns = sums_after(
-        start, bins[..., :2], planned, part.count, named(tensors, "state.tally.")
-    ).T
+    start = torch.tensor([last_tenth(end) for end in part.done.clamp(max=planned[points - 1]).tolist()])
+    episodes, returns = sums_after(start, bins[..., :2], planned, part.done, named(tensors, "state.tally.")).T
     scores = episode_scores(bins, returns / episodes, sound[:, -1], study.falls)
     return tensors | whole | {"episode_bins": bins, "sound": sound} | prefixed("score.", scores)
 

@@ -17,14 +17,14 @@ from torch_sarsa.analysis.record import Record
 from torch_sarsa.envs.model.mdp import Floats
 from torch_sarsa.jobs.monitor import Log
 from torch_sarsa.reports.policy_view import PolicyView
-from torch_sarsa.scoring.curves import curves
+from torch_sarsa.scoring.statistics import FEWEST_RUNS, SHARES
 from torch_sarsa.storage.files import refuse_link, write_whole
 from torch_sarsa.storage.folder import EVENTS, LOGS, OWN_EVENTS, file_name
 from torch_sarsa.study.study import Study
 
 MOST_PICTURES = 12
 HPARAMS = ("algo", "alpha", "gamma", "epsilon")
-METRICS = ("mean_return", "final_return", "greedy_return")
+METRICS = ("mean_return", "final_return", "greedy_return", "finished", "value_error")
 BAND = {"returns": {"mean with 95% interval": ["Margin", ["return/mean", "return/low", "return/high"]]}}
 
 
@@ -44,8 +44,7 @@ class TensorBoardLog(Log):
         for folder in self._folders:
             refuse_link(folder)
 
-    def points(self, setting: int, first: int, sums: Floats) -> None:
-        values = curves(sums, self.study.settings[setting], self.study.falls)
+    def points(self, setting: int, first: int, values: Mapping[str, Floats]) -> None:
         rows = np.column_stack(list(values.values())).tolist()
         steps = self.study.edges[setting][first : first + len(rows)].tolist()
         self._write(
@@ -58,7 +57,10 @@ class TensorBoardLog(Log):
     def finish(self, record: Record, result: dict[str, Any], picture: bool) -> None:
         """Add what is known at the end: the settings with their scores, histograms and the policy."""
         study, step = self.study, record.settings.budget
-        metrics = {f"result/{name}": result[name]["mean"] if result[name] else np.nan for name in METRICS}
+        metrics = {
+            f"result/{name}": result[name]["mean" if name in SHARES else "median"] if result[name] else np.nan
+            for name in METRICS
+        }
         columns = {name: [row[name] for row in study.described] for name in HPARAMS} | study.varied
         hparams = {name: _hparam(values, record.index) for name, values in columns.items()}
         parts = list(summaries.hparams(hparams, metrics))
@@ -87,12 +89,10 @@ class TensorBoardLog(Log):
             path = self._files[setting] = _new_event_file(self._folders[setting])
             # The start of a session tells a TensorBoard that is already running to forget earlier points.
             start = Event(step=0, session_log=SessionLog(status=SessionLog.START))
-            events = [
-                Event(file_version="brain.Event:2"),
-                start,
-                Event(summary=summaries.custom_scalars(BAND)),
-                *events,
-            ]
+            band = [Event(summary=summaries.custom_scalars(BAND))] * (
+                self.study.settings[setting].runs >= FEWEST_RUNS
+            )
+            events = [Event(file_version="brain.Event:2"), start, *band, *events]
         with path.open("ab") as file:
             writer = RecordWriter(file)
             for event in events:

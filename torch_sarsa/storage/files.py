@@ -1,6 +1,5 @@
 """Writing files so that each is whole or absent, and knowing later that it still is."""
 
-import codecs
 import hashlib
 import os
 from collections.abc import Callable
@@ -42,19 +41,6 @@ def write_whole(path: Path, content: bytes | Callable[[Path], object], durable: 
     finally:
         with suppress(OSError):
             partial.unlink()
-
-
-def write_export(path: Path, content: bytes, signature: bytes) -> None:
-    """Write where the user asked, replacing only a file of the same kind: one that starts with `signature`."""
-    try:
-        if path.exists():
-            with path.open("rb") as file:
-                start = file.read(100).removeprefix(codecs.BOM_UTF8)
-            if start and not start.startswith(signature):
-                raise InputError(f"{path} holds something else, so it is left alone. Choose another name.")
-        write_whole(path, content)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {reason(error)}.") from None
 
 
 def refuse_link(path: Path) -> None:

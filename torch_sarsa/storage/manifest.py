@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from torch_sarsa.envs.catalog import BUILT_INS, load_task
+from torch_sarsa.envs.catalog import BUILT_INS, load_task, reconnected
+from torch_sarsa.envs.gym.first_seen import states_from_json, states_to_json
+from torch_sarsa.envs.gym.forms import Forms
 from torch_sarsa.envs.model.labels import labels_from_json, labels_to_json
 from torch_sarsa.envs.model.mdp import MDP
 from torch_sarsa.envs.stepping.live import Live
@@ -27,7 +29,7 @@ class Entry:
 
     Attributes:
         file, sha256: its latest checkpoint, if it has one.
-        checkpoints: [setting, position in the budget, mean exact scores of the first few runs].
+        checkpoints: [setting, position in the budget, exact scores of the first few runs].
         new_alpha: α was replaced since the checkpoint.
     """
 
@@ -79,8 +81,9 @@ def encode(manifest: Manifest) -> bytes:
             "limit": task.limit,
             "gymnasium": from_gymnasium(task),
             "masked": from_gymnasium(task) and task.in_gymnasium().masked,
+            "forms": task.in_gymnasium().forms if from_gymnasium(task) else None,
             "actions": labels_to_json(task.actions),
-            "states": None if task.model or task.states is None else labels_to_json(task.states),
+            "states": None if task.model or task.states is None else states_to_json(task.states),
         },
     }
     text = json.dumps(body, allow_nan=False)
@@ -132,22 +135,20 @@ def _task(saved: dict[str, Any], like: Settings, model: MDP | None, ranges: Any)
         if model is None and saved["source"] not in BUILT_INS:
             raise KeyError("source")
         return replace(ModelTask.of(name, model) if model else load_task(saved["source"]), limit=limit)
-    states = model.states if model else saved["states"] and labels_from_json(saved["states"])
+    states = model.states if model else saved["states"] and states_from_json(saved["states"])
     actions, make = labels_from_json(saved["actions"]), partial(_remade, saved["source"], like)
-    live = LiveTask(name, actions, states or Continuous(ranges), limit, make, saved["masked"])
+    forms = Forms(*saved["forms"]) if saved.get("forms") else None
+    live = LiveTask(name, actions, states or Continuous(ranges), limit, make, saved["masked"], forms=forms)
     return StandIn.of(ModelTask.of(name, model), live) if model else live
 
 
-def _remade(source: str | None, settings: Settings, limit: int) -> Live:
+def _remade(source: str | None, settings: Settings, task: LiveTask) -> Live:
     if source is None or ":" in source:
         raise InputError(
             f"This run's environment is your own code{f', {source}' if source else ''}, which a saved run "
             "never imports. Name it again with --env (in Python, env=)."
         )
-    task = load_task(
-        source, settings.env_args, max_episode_steps=limit, live=True, action_mask=settings.action_mask
-    )
-    return task.in_gymnasium().make_live()
+    return reconnected(task, source, settings.env_args).make_live()
 
 
 def _digest(text: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from torch_sarsa.envs.catalog import load_task
+from torch_sarsa.envs.catalog import reconnected
 from torch_sarsa.envs.task import LiveTask, StandIn, from_gymnasium
 from torch_sarsa.errors import InputError
 from torch_sarsa.learners.build import LearnerFactory
@@ -70,13 +70,7 @@ def _with_environment(study: Study, env: Any) -> Study:
     ids = {name.rpartition(":")[2] for name in (env, study.source) if isinstance(name, str)}
     if not from_gymnasium(old) or len(ids) > 1:
         raise InputError(f"This run learned on {old.name}, and its environment cannot be changed.")
-    new = load_task(env, like.env_args, max_episode_steps=old.limit, live=True, action_mask=like.action_mask)
-    shapes = [(len(task.actions), len(task.states or ()), len(task.ranges or ())) for task in (old, new)]
-    if shapes[0] != shapes[1]:
-        raise InputError(
-            f"{new.name} has other observations or actions than {old.name}, on which this run learned."
-        )
-    live = replace(old.in_gymnasium(), make=new.in_gymnasium().make, max_copies=new.max_copies)
+    live = reconnected(old.in_gymnasium(), env, like.env_args)
     return replace(study, task=replace(old, original=live) if isinstance(old, StandIn) else live)
 
 
