@@ -65,6 +65,10 @@ def test_a_legend_for_the_space_keeps_the_spaces_at_the_edges(load):
     assert load("\n    \n  #G\nS\n\n", legend="space=floor").grid.rows == ("....", "..#G", "S...")
 
 
+def test_a_comma_with_a_meaning_does_not_set_cells_apart(load):
+    assert load("S,#\n#,G", legend={",": "floor"}).grid.rows == ("S.#", "#.G")
+
+
 def test_stars_without_walls_are_asked_about(load):
     text = "S*G\n..."
     with pytest.raises(InputError, match=r"line 1, column 2: \* is a hole in some maps and a wall in others"):

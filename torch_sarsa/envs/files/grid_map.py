@@ -99,10 +99,11 @@ def read_grid_map(path: Path, text: str, env_args: Mapping[str, object]) -> tupl
 
 
 def _model(cells: list[str | float], width: int, moves: str, **options: Any) -> MDP:
+    drawn = {
+        kind: KINDS[kind if isinstance(kind, str) else "hole" if kind < 0 else "goal"] for kind in set(cells)
+    }
     exits = {state: kind for state, kind in enumerate(cells) if isinstance(kind, float)}
-    characters = "".join(
-        KINDS[kind if isinstance(kind, str) else "hole" if kind < 0 else "goal"] for kind in cells
-    )
+    characters = "".join(map(drawn.__getitem__, cells))
     rows = [characters[first : first + width] for first in range(0, len(cells), width)]
     return grid_model(rows, exits=exits, moves=MOVE_SETS[moves], **options)
 
@@ -124,8 +125,8 @@ def _with_placed(
 
 
 def _check_complete(path: Path, counts: Counter[str | float], dialect: Dialect) -> None:
-    has_exit = not counts.keys() <= KINDS.keys()
-    if absent := [kind for kind in ("start", "goal")[: 1 if has_exit else 2] if not counts[kind]]:
+    has_exit = any(isinstance(kind, float) for kind in counts)
+    if absent := [kind for kind in (["start"] if has_exit else ["start", "goal"]) if not counts[kind]]:
         arguments = " and ".join(f"{kind}=ROW,COLUMN" for kind in absent)
         symbol_of = {kind: symbol for symbol, kind in reversed(dialect.legend.items())}
         marks = [symbol_of[kind] for kind in absent if kind in symbol_of]

@@ -77,6 +77,8 @@ def check_rectangle(path: Path, rows: list[Row]) -> None:
 
 
 def _split(inner: str, legend: Collection[str]) -> Sequence[str]:
+    if any(mark in legend and mark in inner for mark in ",;\"'"):
+        return inner
     parts = _BETWEEN.split(inner)
     return parts if len(parts) > 1 and all(_is_symbol(part, legend) for part in set(parts)) else inner
 
