@@ -153,10 +153,11 @@ def test_a_study_file_runs_no_code_by_itself(line):
 
 
 def test_the_code_of_a_study_file_runs_once_it_is_allowed():
-    Path("greatest.py").write_text("def rule(next):\n    return next.q.amax(-1)\n")
-    Path("study.toml").write_text('env = "cliff"\nalgo = ["greatest.py:rule", "q-learning"]')
+    Path("studies").mkdir()
+    Path("studies/greatest.py").write_text("def rule(next):\n    return next.q.amax(-1)\n")
+    Path("studies/study.toml").write_text('env = "cliff"\nalgo = ["greatest.py:rule", "q-learning"]')
 
-    run(f"train --config study.toml --allow-code {SMALL} --out run")
+    run(f"train --config studies/study.toml --allow-code {SMALL} --out run")
 
     assert_same_learning(ts.load("run")[:1], ts.load("run")[1:])
 

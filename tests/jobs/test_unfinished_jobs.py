@@ -66,6 +66,21 @@ def test_a_folder_without_marks_gives_no_final_return_rather_than_a_wrong_one():
     assert_same_scores(ts.resume("run", episodes=560)[0], ts.train("cliff", episodes=560, **SMALL))
 
 
+def test_a_sweep_is_not_ranked_by_a_final_return_that_is_unknown():
+    ts.sweep(
+        "cliff",
+        episodes=500,
+        curve_points=10,
+        rank_by="final-return",
+        out="run",
+        **SMALL | {"alpha": [0.1, 0.5]},
+    )
+    without("run", lambda key: "marks" in key)
+
+    assert "Give --episodes 564," in refusal("resume run --episodes 510")
+    assert all(result["final_return"] for result in document("resume run --episodes 564")["results"])
+
+
 @pytest.mark.parametrize("released", [False, True], ids=["as saved today", "as the first release saved it"])
 def test_a_job_stopped_inside_a_bin_opens_as_a_job_of_that_length(released):
     options = SMALL | {"lam": 0.5, "max_episode_steps": 20}
@@ -110,6 +125,7 @@ def test_a_vast_extension_that_is_stopped_opens_and_can_be_ended():
 
     assert f"Give --episodes {max(done) + 1}," in refusal(f"resume run --episodes {max(done)}")
     total = max(done) + 1
+    assert f"episodes={total} or more" in ts.load("run").progress["text"]
     assert_same_scores(ts.resume("run", episodes=total)[0], ts.train("cliff", episodes=total, **SMALL))
     assert ts.load("run").progress is None
 

@@ -13,10 +13,11 @@ from torch_sarsa.api.results import Result, Results
 from torch_sarsa.errors import InputError
 from torch_sarsa.jobs.unfinished import so_far
 from torch_sarsa.learners.build import LearnerFactory
+from torch_sarsa.scoring.batch_results import Tensors
 from torch_sarsa.scoring.greedy import GreedyScorer
 from torch_sarsa.settings.options import Handling, checked
 from torch_sarsa.settings.parsers import flag
-from torch_sarsa.storage.checkpoints import lowest_budget
+from torch_sarsa.storage.checkpoints import check_can_rank, lowest_budget
 from torch_sarsa.storage.folder import Folder, new_folder_under
 from torch_sarsa.storage.manifest import Entry, Manifest, fingerprint
 from torch_sarsa.storage.resuming import prepare_to_resume, with_code
@@ -108,12 +109,13 @@ def resume(
     """
     folder = Folder(Path(path))
     code = {"env": env, "algo": algo, "policy": policy, "values": values}
+    batches: list[Tensors] = []  # Only the leading rank reads them.
     with Job(distributed, progress) as job:
 
         def open_folder() -> tuple[Manifest, int]:
             folder.check_is_run()
             job.enter_context(folder.locked())
-            saved, batches = folder.read_whole()
+            saved, batches[:] = folder.read_whole()
             return saved, lowest_budget(saved, batches)
 
         def make_ready() -> tuple[list[LearnerFactory], Handling]:
@@ -121,7 +123,8 @@ def resume(
             factories = prepare_to_resume(manifest, code, episodes, steps, alpha, lowest)
             return factories, Handling.take_from({"checkpoint_seconds": checkpoint_seconds})
 
-        def check_room() -> None:
+        def check_budget() -> None:
+            check_can_rank(manifest, batches)
             keep = manifest.keep_tables
             plan(
                 manifest.study,
@@ -136,7 +139,8 @@ def resume(
         earlier_study = study_text(manifest)
         factories, handling = job.ranks.each(make_ready)
         if episodes or steps:
-            job.ranks.announce(check_room)
+            job.ranks.announce(check_budget)
+        batches.clear()  # Their files are about to be replaced.
         job.hold_signals()
         return job.in_folder(manifest, factories, folder, handling.checkpoint_seconds, earlier_study)
 

@@ -14,7 +14,8 @@ from torch_sarsa.envs.model.mdp import Ints
 from torch_sarsa.jobs.trainer import outcome
 from torch_sarsa.scoring.batch_results import Tensors, add_totals, episode_scores, named, prefixed
 from torch_sarsa.scoring.greedy import GreedyScorer
-from torch_sarsa.storage.checkpoints import counts, refitted, sums_after
+from torch_sarsa.settings.wording import typed
+from torch_sarsa.storage.checkpoints import counts, lowest_budget, refitted, sums_after
 from torch_sarsa.storage.manifest import Entry, Manifest
 from torch_sarsa.storage.resuming import with_budget, with_code
 from torch_sarsa.study.bins import last_tenth
@@ -63,17 +64,21 @@ def so_far(
     shorter = replace(study, settings=settings, edges=edges)
     # How far a setting has got is no part of its name.
     vars(shorter).update(labels=study.labels, varied=study.varied)
-    shown, scorer, records = (
-        replace(manifest, study=shorter, score=score),
-        GreedyScorer(shorter),
-        dict[int, Record](),
-    )
+    shown = replace(manifest, study=shorter, score=score)
+    scorer, records = GreedyScorer(shorter), dict[int, Record]()
     for index, own in parts.items():
         for part in own:
             scored = [each for each in part.entry.checkpoints if each[0] == index]
             entry = replace(part.entry, pieces=[part.piece], checkpoints=scored)
             collect(replace(shown, entries=[entry]), scorer, records, 0, _cut(part, study, edges[index]))
-    progress = {"text": f"{_progress_text(reached, len(settings))}\n{advice}", "settings": reached}
+    lines, lowest, planned = (
+        _how_far(reached, len(settings)),
+        lowest_budget(manifest, batches),
+        study.settings[0],
+    )
+    if lowest < planned.budget and all(each.budget == planned.budget for each in study.settings):
+        lines.append(f"To end it sooner, resume it with {typed(**{planned.unit: lowest})} or more.")
+    progress = {"text": "\n".join([*lines, advice, ""]), "settings": reached}
     shown.findings = {"best_return": scorer.best_return, "comparison": None, "progress": progress}
     return shown, [records[index] for index in sorted(records)]
 
@@ -115,13 +120,12 @@ def _cut(part: _Part, study: Study, edges: Ints) -> Tensors:
     return tensors | whole | {"episode_bins": bins, "sound": sound} | prefixed("score.", scores)
 
 
-def _progress_text(reached: list[dict[str, Any]], settings: int) -> str:
+def _how_far(reached: list[dict[str, Any]], settings: int) -> list[str]:
     lines = ["This job is not finished. It is shown as far as it got:"]
     for each in reached[:MOST_LINES]:
         done = f"{each['least']:,}" + f" to {each['most']:,}" * (each["most"] > each["least"])
-        runs = f", in {each['runs']:,} of its {each['planned_runs']:,} runs" * (
-            each["runs"] < each["planned_runs"]
-        )
+        some = f", in {each['runs']:,} of its {each['planned_runs']:,} runs"
+        runs = some if each["runs"] < each["planned_runs"] else ""
         lines.append(f"  {each['label']}: {done} of {each['budget']:,} {each['unit']}{runs}")
     if len(reached) > MOST_LINES:
         lines.append(f"  Further settings that have begun: {len(reached) - MOST_LINES:,}")
@@ -131,4 +135,4 @@ def _progress_text(reached: list[dict[str, Any]], settings: int) -> str:
         lines.append("A curve ends where its slowest run is. Each policy is that run's latest.")
     if settings > 1:
         lines.append("Settings are ranked once the job has finished.")
-    return "\n".join(lines)
+    return lines

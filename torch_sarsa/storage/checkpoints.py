@@ -4,7 +4,9 @@ import torch
 from torch import Tensor
 
 from torch_sarsa.envs.model.mdp import Ints
+from torch_sarsa.errors import InputError
 from torch_sarsa.scoring.batch_results import Tensors, named
+from torch_sarsa.settings.wording import typed
 from torch_sarsa.storage.manifest import Manifest
 from torch_sarsa.study.bins import last_tenth
 from torch_sarsa.training.tally import Marks
@@ -25,6 +27,21 @@ def lowest_budget(manifest: Manifest, batches: list[Tensors]) -> int:
         under_way = (state["env.length"] > 0) & (settings.unit == "episodes")
         lowest = max(lowest, int((counts(state, settings.unit) + under_way).max()))
     return lowest
+
+
+def check_can_rank(manifest: Manifest, batches: list[Tensors]) -> None:
+    """Refuse a new budget whose `final_return` is unknown, if the settings are to be ranked by it."""
+    study = manifest.study
+    for entry, tensors in zip(manifest.entries, batches, strict=False):
+        if manifest.rank_by == "final_return" and len(study.settings) > 1 and not entry.finished:
+            first = entry.pieces[0].setting
+            state, unit = named(tensors, "state."), study.settings[first].unit
+            if refitted(state, study.edges[first], unit)["tally.final_episodes"].isnan().any():
+                enough = lowest_budget(manifest, batches) * 9 // 8 + 2
+                raise InputError(
+                    "This run is ranked by final_return, and did not keep the returns of that total's last "
+                    f"tenth. Give {typed(**{unit: enough})}, or a larger total."
+                )
 
 
 def refitted(state: Tensors, edges: Ints, unit: str) -> Tensors:
