@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from torch_sarsa.cli.app import app
-from torch_sarsa.study import defaults
+from torch_sarsa.study import defaults, tuning
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -33,6 +33,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "rules", raising=False)
     for budget in (defaults.MODEL, defaults.LIVE, defaults.NETWORK):
         monkeypatch.setitem(budget, "steps", 300)
+    monkeypatch.setattr(tuning, "MOST_STEPS", 300)
     namespace, ran = {"__name__": "example"}, 0
     for block in blocks(page):
         if block["file"]:

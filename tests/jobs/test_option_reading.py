@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import torch_sarsa as ts
+from hard_tasks import chain, corridor
 from inventory import inventory
 from torch_sarsa.settings.options import Settings
 from torch_sarsa.settings.wording import as_flags, typed
@@ -15,7 +16,9 @@ def loop(reward, ends=False):
 
 
 @pytest.mark.parametrize(
-    "env", ["cliff", "mountain-car", "CartPole-v1", "FrozenLake-v1", inventory(4)], ids=str
+    "env",
+    ["cliff", "mountain-car", "CartPole-v1", "FrozenLake-v1", inventory(4), chain(12), corridor(2000)],
+    ids=str,
 )
 @pytest.mark.parametrize(
     "given",

@@ -9,6 +9,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from torch_sarsa.reports.text import command, console, count, plain
 from torch_sarsa.settings.combine import UNIVERSAL
+from torch_sarsa.settings.wording import typed
 from torch_sarsa.study.study import Study, short
 
 ALWAYS_SHOWN = ("algo", "policy", "q_init", "seed", "device", "trace", "temperature", "ucb_c", "tilings")
@@ -18,12 +19,9 @@ def announce(screen: Console, study: Study, engines: set[str], out: Path | None)
     """Show the settings in force, less the methods that are switched off."""
     task, parts = study.task, []
     for name in study.described[0]:
-        values = list(
-            dict.fromkeys(_shown(row[name]) for row in study.described if row[name] not in (None, {}))
-        )
-        if values and (name in ALWAYS_SHOWN or values != [_shown(UNIVERSAL.get(name))]):
-            listed = values if len(values) <= 5 else [*values[:2], "…", f"{values[-1]} ({len(values)})"]
-            parts.append(f"{name.replace('_', '-')}={','.join(listed)}")
+        values = [row[name] for row in study.described if row[name] not in (None, {})]
+        if values and (name in ALWAYS_SHOWN or _listed(values) != _shown(UNIVERSAL.get(name))):
+            parts.append(f"{name.replace('_', '-')}={_listed(values)}")
     size = count(len(task.states), "state") if task.states else f"{len(task.ranges or ())} numbers observed"
     stepped = ", stepped live" if task.live else ""
     engine = " and ".join(sorted(engines))
@@ -33,9 +31,26 @@ def announce(screen: Console, study: Study, engines: set[str], out: Path | None)
     for note in task.notes:
         screen.print(plain(note))
     screen.print(plain("  ".join(parts)))
+    for line in _choices(study):
+        screen.print(plain(line))
     if out is not None and console(stderr=True).is_terminal:
         screen.print(plain(f"Watch: {command('tensorboard', '--logdir', out)}", "dim"), soft_wrap=True)
     screen.print()
+
+
+def _choices(study: Study) -> Iterator[str]:
+    """Yield the defaults that were chosen from the model, a line for each reason."""
+    by_reason: dict[str, dict[str, list[object]]] = {}
+    for name, (value, why) in study.choices:
+        by_reason.setdefault(why, {}).setdefault(name, []).append(value)
+    for why, options in by_reason.items():
+        shown = {name: values[0] if len(values) == 1 else _listed(values) for name, values in options.items()}
+        yield f"Chose {typed(**shown)}: {why}."
+
+
+def _listed(values: list[object]) -> str:
+    shown = list(dict.fromkeys(map(_shown, values)))
+    return ",".join(shown if len(shown) <= 5 else [*shown[:2], "…", f"{shown[-1]} ({len(shown)})"])
 
 
 def _shown(value: object) -> str:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 import torch
@@ -19,6 +20,8 @@ from torch_sarsa.values.space import Space
 DIFFERENTIABLE = ("alpha", "gamma", "q_init")
 # A step is unrolled over the actions, so compiling grows with them.
 MAX_ACTIONS = 4096
+
+_bounded: WeakSet[MDP] = WeakSet()
 
 
 def take_tensors(given: dict[str, Any]) -> dict[str, Tensor]:
@@ -61,7 +64,7 @@ def check_device(name: str) -> None:
             )
 
 
-def check_bounded(settings: Settings, task: Task) -> None:
+def check_finite(settings: Settings, task: Task) -> None:
     """Refuse a model whose values would be infinite, or beyond what the dtype holds."""
     if task.model is None:
         return
@@ -89,11 +92,11 @@ def check_bounded(settings: Settings, task: Task) -> None:
 
 
 def _check_undiscounted(model: MDP) -> None:
-    """Raise as `solve` does, without solving where no endless loop gains and every state can reach an end."""
-    from torch_sarsa.exact.solve import optimal
+    if model not in _bounded:
+        from torch_sarsa.exact.solve import check_bounded
 
-    if not Survey.of(model).plainly_ends:
-        optimal(model, 1)
+        check_bounded(model)
+        _bounded.add(model)
 
 
 def check_fit(settings: Settings, task: Task) -> None:

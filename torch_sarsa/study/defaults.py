@@ -5,9 +5,16 @@ from typing import Any
 
 from torch_sarsa.envs.task import Task
 from torch_sarsa.settings.options import LINEAR_VALUES
+from torch_sarsa.study.tuning import GAMMA, RUNS, STEPS, Tuning
 
 # Rates that fall to 0 first explore and then average out the noise, whatever the budget is.
-MODEL = {"gamma": 0.99, "alpha": "linear:0.5:0", "epsilon": "linear:0.3:0", "steps": 4_000_000, "runs": 32}
+MODEL: dict[str, Any] = {
+    "gamma": GAMMA,
+    "alpha": "linear:0.5:0",
+    "epsilon": "linear:0.3:0",
+    "steps": STEPS,
+    "runs": RUNS,
+}
 LIVE = {**MODEL, "steps": 200_000, "runs": 3}
 NETWORK = {
     "alpha": "linear:0.01:0",
@@ -22,7 +29,7 @@ MOST_CELLS = 10_000
 
 
 def defaults_for(task: Task, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the defaults of one combination, given the options chosen for it."""
+    """Return the general defaults of one combination, given the options chosen for it."""
     general = LIVE if task.live else MODEL
     defaults: dict[str, Any] = {**general, **task.defaults, "max_episode_steps": task.limit}
     values = defaults["values"] = options.get("values", "tiles" if task.ranges else "table")
@@ -41,3 +48,15 @@ def defaults_for(task: Task, options: Mapping[str, Any]) -> dict[str, Any]:
         rows = task.grid.rows
         defaults["bins"] = max(2, max(len(rows), len(rows[0])) // 2)
     return defaults
+
+
+def default_gamma(task: Task) -> float:
+    """Return the γ at which the task is solved, where none is given."""
+    tuning = tuning_of(task, {})
+    far = tuning and tuning.far_sighted()
+    return float(far.value if far else {**MODEL, **task.defaults}["gamma"])
+
+
+def tuning_of(task: Task, options: Mapping[str, Any]) -> Tuning | None:
+    """A task that brings its own settings keeps them."""
+    return Tuning(task.model, task.limit, options) if task.model and not task.defaults else None

@@ -1,7 +1,7 @@
 """A study: one task, and every combination of settings to train on it."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -12,11 +12,13 @@ from torch_sarsa.envs.catalog import BUILT_INS, load_task
 from torch_sarsa.envs.files.model_file import is_model_file, read_model
 from torch_sarsa.envs.model.mdp import Ints
 from torch_sarsa.envs.task import Task, from_gymnasium
-from torch_sarsa.settings.combine import combinations
+from torch_sarsa.settings.combine import Options, combinations
 from torch_sarsa.settings.options import CODE_OPTIONS, OPTIONS, Settings, checked, plain
+from torch_sarsa.settings.parsers import alternatives
 from torch_sarsa.study.bins import bin_edges
-from torch_sarsa.study.checks import check_bounded, check_device, check_fit, check_tensors, take_tensors
-from torch_sarsa.study.defaults import defaults_for
+from torch_sarsa.study.checks import check_device, check_finite, check_fit, check_tensors, take_tensors
+from torch_sarsa.study.defaults import defaults_for, tuning_of
+from torch_sarsa.study.tuning import Choice
 from torch_sarsa.values.space import Space
 
 TASK_OPTIONS = ("env_args", "max_episode_steps", "live", "action_mask", "max_states")
@@ -32,6 +34,7 @@ class Study:
         edges: for each setting, where the bins of its curves end.
         tensors: given in place of numbers, so that gradients reach them.
         grid_width: of a grid whose model has been set aside, to play it live.
+        choices: the defaults that were chosen from the model, each with its option.
     """
 
     task: Task
@@ -41,6 +44,7 @@ class Study:
     edges: list[Ints]
     tensors: Mapping[str, Tensor] = field(default_factory=dict)
     grid_width: int | None = None
+    choices: Sequence[tuple[str, Choice]] = ()
 
     @cached_property
     def space(self) -> Space:
@@ -113,7 +117,11 @@ def code_names(values: list[Any]) -> dict[Callable[..., Any], str]:
 def open_task(env: Any, options: Mapping[str, Any]) -> Task:
     """Return the task of ENV and the options among `options` that shape it."""
     given = {name: checked(name, options[name]) for name in TASK_OPTIONS if options.get(name) is not None}
-    return load_task(read_model(env) if is_model_file(env) else env, **given)
+    kinds = [
+        checked("values", each) for each in checked("values", options.get("values", "table"), alternatives)
+    ]
+    as_numbers = any(kind != "table" for kind in kinds) or "bins" in options or "ranges" in options
+    return load_task(read_model(env) if is_model_file(env) else env, **given, as_numbers=as_numbers)
 
 
 def make_study(env: Any, options: Mapping[str, Any], optional: Collection[str] = ()) -> Study:
@@ -125,15 +133,31 @@ def make_study(env: Any, options: Mapping[str, Any], optional: Collection[str] =
     given = {name: value for name, value in options.items() if value is not None}
     tensors = take_tensors(given)
     task = open_task(env, given)
-    settings = combinations(given, lambda chosen: defaults_for(task, chosen), optional)
+    choices: dict[tuple[str, Choice], None] = {}
+
+    def defaults(combination: Options) -> Options:
+        tuning = tuning_of(task, combination)
+        tuned = dict(tuning.choices() if tuning else ())
+        choices.update(dict.fromkeys(tuned.items()))
+        return defaults_for(task, combination) | {name: choice.value for name, choice in tuned.items()}
+
+    settings = combinations(given, defaults, optional)
     for each in settings:
         check_fit(each, task)
-        check_bounded(each, task)
+        check_finite(each, task)
     check_device(settings[0].device)
     all_runs = sum(each.runs for each in settings)
     source = env if isinstance(env, str) and (env in BUILT_INS or from_gymnasium(task)) else None
     edges = [bin_edges(each, all_runs) for each in settings]
-    study = Study(task, source, settings, [name for name in OPTIONS if name in given], edges, tensors)
+    study = Study(
+        task,
+        source,
+        settings,
+        [name for name in OPTIONS if name in given],
+        edges,
+        tensors,
+        choices=[*choices],
+    )
     for each in settings if tensors else ():
         check_tensors(tensors, each, study.space)
     return study

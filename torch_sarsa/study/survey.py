@@ -1,22 +1,33 @@
-"""What a model's rewards and connections say about learning it. Each fact is worked out when first asked for."""
+"""What a model's rewards and connections say about learning it. No value is solved for."""
 
 from functools import cached_property
 from weakref import WeakKeyDictionary, proxy
 
 import numpy as np
 
-from torch_sarsa.envs.model.mdp import MDP
+from torch_sarsa.envs.model.mdp import MDP, Flags, Floats
+
+# A random walk is followed for so many steps, or until it has this chance of having met a best reward.
+WALK_STEPS, OFTEN = 100, 1e-3
+# An agent that has found a lesser reward returns to it, and goes on only as often as it explores.
+GOES_ON = 0.3
 
 _surveys: WeakKeyDictionary[MDP, "Survey"] = WeakKeyDictionary()
 
 
 class Survey:
-    """SciPy is slow to import, so the facts that every job needs do without it."""
+    """Each fact is worked out when first asked for. Those that every job needs do without SciPy's slow import.
+
+    Attributes:
+        largest: a size that no reward exceeds.
+    """
 
     def __init__(self, model: MDP) -> None:
         self.model: MDP = proxy(model)
         size = np.abs(model.reward) + (0 if model.noise is None else 7 * model.noise)
         self.largest = float(size.max())
+        self.pairs = int(np.count_nonzero(model.mask))
+        self._ceilings: dict[float, float] = {}
         self._largest_midway = float(size.max(where=~model.terminated, initial=0))
 
     @classmethod
@@ -28,11 +39,84 @@ class Survey:
         return self.largest + self._largest_midway * (horizon - 1)
 
     @cached_property
-    def plainly_ends(self) -> bool:
-        """Whether every state can reach an end, and only actions that may end the episode gain reward."""
-        from torch_sarsa.exact.dynamics import Dynamics
-        from torch_sarsa.exact.graph import reaching
+    def reward(self) -> Floats:
+        """[S * A] expected rewards, -inf where the action is illegal."""
+        return np.where(self.model.mask.ravel(), self._expected(self.model.reward), -np.inf)
 
-        dynamics = Dynamics.of(self.model)
-        hopeful = reaching(dynamics.follow(dynamics.legal), np.any(dynamics.ending > 0, axis=0))
-        return not (dynamics.legal & ~hopeful).any() and not (dynamics.reward[dynamics.ending == 0] > 0).any()
+    @cached_property
+    def ending(self) -> Floats:
+        """[S * A], the chance of terminating."""
+        return self._expected(self.model.terminated)
+
+    @cached_property
+    def best(self) -> Flags:
+        """[S * A], the pairs that pay within a tenth of the most. Where none gains, only those that can end count."""
+        reward = self.reward
+        if reward.max() <= 0 and self.ending.any():
+            reward = np.where(self.ending > 0, reward, -np.inf)
+        best: Flags = reward >= reward.max() - 0.1 * min(abs(reward.max()), self.spread)
+        return best
+
+    @cached_property
+    def recurring(self) -> bool:
+        """Whether the best rewards can be earned again and again."""
+        return bool(self.ending[self.best].mean() < 0.1)
+
+    @cached_property
+    def best_midway(self) -> float:
+        """The most that a step pays without ending the episode."""
+        return float(self.model.reward.max(where=~self.model.terminated, initial=-np.inf))
+
+    @cached_property
+    def spread(self) -> float:
+        """How far the expected rewards lie apart. If they are all alike, their size, or else 1."""
+        reward = self.reward[self.model.mask.ravel()]
+        size = float(np.abs(reward).max())
+        return float(np.ptp(reward)) if np.ptp(reward) > 1e-12 * size else size or 1.0
+
+    def ceiling(self, gamma: float) -> float:
+        """Return max r / (1 - γ · chance of going on). If that is positive, no value exceeds it."""
+        if gamma not in self._ceilings:
+            with np.errstate(over="ignore", divide="ignore"):
+                self._ceilings[gamma] = float((self.reward / (1 - gamma * (1 - self.ending))).max())
+        return self._ceilings[gamma]
+
+    @cached_property
+    def path(self) -> int:
+        """The fewest moves that can earn a best reward, from the start that is farthest from one."""
+        from scipy.sparse import csgraph, csr_array
+
+        model, goes_on = self.model, ~self.model.terminated
+        moves = model.next_state[goes_on], model.pair[goes_on] // model.n_actions
+        backward = csr_array((model.probability[goes_on], moves), shape=(model.n_states,) * 2)
+        goals = np.flatnonzero(self.best) // model.n_actions
+        distance = csgraph.dijkstra(backward, indices=goals, unweighted=True, min_only=True)
+        return 1 + int(distance.max(where=(model.start > 0) & (distance < np.inf), initial=0))
+
+    @cached_property
+    def hidden(self) -> bool:
+        """Whether there is something to gain, and random actions seldom come upon the best of it."""
+        if self.reward.max() <= 0:
+            return False
+        model, best = self.model, self.best.reshape(self.model.mask.shape)
+        choices = np.maximum(model.mask.sum(-1), 1)
+        finds = best.sum(-1) / choices
+        lures = (self.reward > 0).reshape(best.shape).any(-1) & (finds == 0)
+        first = model.offsets[:: model.n_actions]
+        chance, found, lured = model.start, 0.0, False
+        for _ in range(WALK_STEPS):
+            states = np.flatnonzero(chance > OFTEN**3)
+            found += chance[states] @ finds[states]
+            if found >= OFTEN or not len(states):
+                break
+            lured = lured or chance[states] @ lures[states] >= OFTEN
+            counts = first[states + 1] - first[states]
+            outcomes = np.repeat(first[states + 1] - np.cumsum(counts), counts) + np.arange(counts.sum())
+            flow = np.repeat(chance[states] / choices[states] * (GOES_ON if lured else 1), counts)
+            flow *= model.probability[outcomes] * ~model.terminated[outcomes]
+            chance = np.asarray(np.bincount(model.next_state[outcomes], flow, model.n_states), np.float64)
+        return found < OFTEN
+
+    def _expected(self, outcome: Floats | Flags) -> Floats:
+        model = self.model
+        return np.asarray(np.bincount(model.pair, model.probability * outcome, model.mask.size), np.float64)

@@ -1,0 +1,116 @@
+"""Tasks on which plain settings do not learn, each trained with no options."""
+
+import runpy
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import torch_sarsa as ts
+from suites.problems import random_mdp
+from torch_sarsa.envs.model.grids import grid_model
+
+
+def _grid(cells: np.ndarray, **rules: float) -> ts.MDP:
+    return grid_model(["".join(row) for row in cells], **{"step_reward": 0, "goal_reward": 1, **rules})
+
+
+def maze(rooms: int, seed: int = 0, **rules: float) -> ts.MDP:
+    """A maze with one way between any two of its `rooms` × `rooms` places, from corner to corner."""
+    random, cells, trail = np.random.default_rng(seed), np.full((2 * rooms - 1,) * 2, "#"), [(0, 0)]
+    cells[0, 0] = "S"
+    while trail:
+        row, column = trail[-1]
+        near = [(row + 2, column), (row - 2, column), (row, column + 2), (row, column - 2)]
+        if new := [cell for cell in near if min(cell) >= 0 and max(cell) < len(cells) and cells[cell] == "#"]:
+            trail.append(there := new[random.integers(len(new))])
+            cells[there] = cells[(row + there[0]) // 2, (column + there[1]) // 2] = "."
+        else:
+            trail.pop()
+    cells[-1, -1] = "G"
+    return _grid(cells, **rules)
+
+
+def field(side: int, obstacle: str = "*", share: float = 0.0, seed: int = 0, **rules: float) -> ts.MDP:
+    """A square with obstacles scattered on it, but not along one winding way from corner to corner."""
+    random = np.random.default_rng(seed)
+    cells = np.where(random.random((side, side)) < share, obstacle, ".")
+    down = random.permutation(2 * side - 2) % 2
+    cells[np.cumsum(down), np.cumsum(1 - down)] = "."
+    cells[0, 0], cells[-1, -1] = "S", "G"
+    return _grid(cells, **rules)
+
+
+def chain(length: int, home: float = 0.1, end: float = 10.0, slip: float = 0.0) -> ts.MDP:
+    """Action 0 goes home and pays a little there. Action 1 goes on, or slips back, and pays well at the end."""
+    rows = []
+    for state in range(length):
+        rows += [
+            (state, 0, 0, 1.0, home * (state == 0)),
+            (state, 1, min(state + 1, length - 1), 1 - slip, end * (state == length - 1)),
+            (state, 1, max(state - 1, 0), slip, 0.0),
+        ]
+    return ts.MDP.from_rows(*zip(*rows, strict=True), start=0)
+
+
+def lock(digits: int, choices: int) -> ts.MDP:
+    """One wrong digit ends the episode, and only the last right one pays."""
+    state, action = np.divmod(np.arange(digits * choices), choices)
+    right, last = action == state * 7 % choices, state == digits - 1
+    return ts.MDP.from_rows(state, action, state + ~last, 1.0, 1.0 * (right & last), last | ~right, start=0)
+
+
+def example(name: str) -> object:
+    return runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"))[name]()
+
+
+Case = tuple[Callable[[], object], dict[str, object]]
+# The defaults were tuned on these.
+TUNED: dict[str, Case] = {
+    "maze, 200 moves": (partial(maze, 15, 1), {}),
+    "dry lake 30x30": (partial(field, 30, "*", 0.2, hole_reward=-1), {}),
+    "dry lake 100x100, free holes": (partial(field, 100, "*", 0.2), {}),
+    "lake 20x20, slip 0.1": (partial(field, 20, "*", 0.1, slip=0.1), {}),
+    "chain of 12": (partial(chain, 12), {}),
+    "chain of 20, slip 0.2": (partial(chain, 20, slip=0.2), {}),
+    "map 100x100, -1 a step, slip 0.1": (partial(field, 100, step_reward=-1, slip=0.1), {}),
+    "map 300x300, -1 a step, slip 0.1": (partial(field, 300, step_reward=-1, slip=0.1), {}),
+    "random, 10,000 states": (partial(random_mdp, 10_000, 4), {}),
+    "FrozenLake, softmax": (lambda: "FrozenLake-v1", {"policy": "softmax"}),
+    "FrozenLake, ucb": (lambda: "FrozenLake-v1", {"policy": "ucb"}),
+    "Taxi, softmax": (lambda: "Taxi-v4", {"policy": "softmax"}),
+    "Taxi, ucb": (lambda: "Taxi-v4", {"policy": "ucb"}),
+}
+# These played no part in the tuning.
+HELD_OUT: dict[str, Case] = {
+    "large maze, goal pays 1,000": (partial(maze, 40, 1, goal_reward=1000), {}),
+    "maze, -1 a step, slip 0.2": (partial(maze, 25, 2, step_reward=-1, slip=0.2), {}),
+    "dry lake 50x50, holes cost": (partial(field, 50, "*", 0.25, 5, hole_reward=-1), {}),
+    "map 200x200 with walls": (partial(field, 200, "#", 0.25, 4), {}),
+    "chain of 40, in thousandths": (partial(chain, 40, 0.001, 0.02), {}),
+    "lock of 30 digits": (partial(lock, 30, 10), {}),
+    "random, 100,000 states": (partial(random_mdp, 100_000, 4), {}),
+    "shop": (partial(example, "shop"), {}),
+    "racetrack": (partial(example, "racetrack"), {}),
+    "FrozenLake 8x8, softmax": (lambda: "FrozenLake8x8-v1", {"policy": "softmax"}),
+    "chain of 12, in thousands, ucb": (partial(chain, 12, 100, 10_000), {"policy": "ucb"}),
+}
+
+
+def learning() -> None:
+    """The median run's greedy return beside the exact policy's. The time covers training and scoring."""
+    for title, cases in (("tuned on", TUNED), ("held out", HELD_OUT)):
+        print(f"  {title:40}{'median':>10}{'exact':>10}{'short':>8}{'seconds':>9}{'CPU':>7}")
+        for name, (make, options) in cases.items():
+            report(name, make(), **options)
+
+
+def report(name: str, task: object, **options: object) -> None:
+    began, used = time.perf_counter(), time.process_time()
+    median = ts.train(task, **options).stat("greedy_return").median
+    seconds, used = time.perf_counter() - began, time.process_time() - used
+    exact = ts.solve(task).policy_return
+    short = (exact - median) / abs(exact)
+    print(f"    {name:38}{median:10.4g}{exact:10.4g}{short:8.1%}{seconds:9.1f}{used:7.1f}", flush=True)

@@ -1,0 +1,33 @@
+"""Small tasks on which the general defaults do not learn."""
+
+import numpy as np
+
+import torch_sarsa as ts
+from torch_sarsa.envs.model.grids import grid_model
+
+
+def chain(length, scale=1.0, offset=0.0):
+    """Action 0 goes home and pays 0.1 there. Action 1 goes on and pays 10 at the end."""
+    state, on = np.divmod(np.arange(2 * length), 2)
+    reward = np.where(on, 10.0 * (state == length - 1), 0.1 * (state == 0))
+    there = on * np.minimum(state + 1, length - 1)
+    return ts.MDP.from_rows(state, on, there, 1.0, scale * reward + offset, start=0)
+
+
+def corridor(moves, step_reward=0):
+    return grid_model(["S" + "." * (moves - 1) + "G"], step_reward=step_reward, goal_reward=1)
+
+
+def bridge(moves):
+    """One cell wide, with holes on both sides."""
+    holes = "*" * (moves + 1)
+    return grid_model(
+        [holes, "S" + "." * (moves - 1) + "G", holes], step_reward=0, goal_reward=1, hole_reward=-1
+    )
+
+
+def tangle(states):
+    """Four actions, each with a reward of its own and two random next states. It never ends."""
+    random, pair = np.random.default_rng(0), np.arange(4 * states).repeat(2)
+    there, reward = random.integers(states, size=len(pair)), random.random(4 * states)[pair]
+    return ts.MDP.from_rows(pair // 4, pair % 4, there, 0.5, reward, start=0)
