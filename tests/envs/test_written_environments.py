@@ -31,7 +31,7 @@ def test_a_dict_of_integer_boxes_is_a_table_whose_policy_needs_no_environment(tm
         return int(question["agent"][0] < question["target"][0])
 
     ts.train(lambda: Quiz(space, answer), steps=3000, out=tmp_path / "run", **QUICK)
-    result = ts.load(tmp_path / "run")
+    result = ts.load(tmp_path / "run")[0]
     questions = [dict(sorted(space.sample().items())) for _ in range(50)]
 
     assert result.q.shape == (1, 81, 2)
@@ -76,7 +76,7 @@ class Lock(gymnasium.Env):
 )
 def test_an_action_of_several_parts_is_learned_and_given_back_in_its_form(space, key, label, tmp_path):
     ts.train(Lock(space, key), steps=60, out=tmp_path / "run", **QUICK)
-    policy = ts.load(tmp_path / "run").policy
+    policy = ts.load(tmp_path / "run")[0].policy
 
     assert repr(policy(0)) == repr(key)
     assert policy("0") == label
@@ -142,8 +142,8 @@ def test_reset_options_reach_every_reset_of_a_saved_run(tmp_path):
     options = """--env-arg "reset_options={'low': 0.3, 'high': 0.31}" """
     run(f"train CartPole-v1 {options} --steps 20 --runs 1 --bins 2 --alpha 0.1 --out {tmp_path / 'run'}")
 
-    assert ts.resume(tmp_path / "run", steps=30).scores["episode_length"].tolist() == [1]
-    assert ts.load(tmp_path / "run").evaluate(3)["length"].tolist() == [1]
+    assert ts.resume(tmp_path / "run", steps=30)[0].scores["episode_length"].tolist() == [1]
+    assert ts.load(tmp_path / "run")[0].evaluate(3)["length"].tolist() == [1]
     with pytest.raises(InputError, match="takes no options"):
         load_task(OldWalk(), {"reset_options": {"low": 0}})
 
@@ -215,9 +215,9 @@ class Board(gymnasium.Env):
 def test_rows_given_as_first_seen_survive_saving_resuming_playing_and_export(tmp_path):
     out = tmp_path / "run"
     ts.train(Board, steps=2, max_states=10, max_episode_steps=20, out=out, **QUICK | {"runs": 2})
-    assert ts.load(out).record.study.task.states_in_use < 4
-    resumed = ts.resume(out, env=Board, steps=200)
-    result = ts.load(out)
+    assert ts.load(out)[0].record.study.task.states_in_use < 4
+    resumed = ts.resume(out, env=Board, steps=200)[0]
+    result = ts.load(out)[0]
     result.export(tmp_path / "policy.csv")
     with (tmp_path / "policy.csv").open() as file:
         rows = list(csv.DictReader(file))
