@@ -173,3 +173,12 @@ def test_out_lies_relative_to_the_study_file_that_names_it():
         str(Path("studies/first")),
         "second",
     }
+
+
+def test_the_study_file_of_a_run_on_the_users_environment_repeats_it_once_that_is_allowed():
+    Path("worlds.py").write_text("from toy_environments import Corridor\n")
+    run("train worlds.py:Corridor --steps 100 --runs 2 --no-score --out first")
+
+    run("train --config first/study.toml --allow-code --out again")
+
+    assert_same_learning(ts.load("again"), ts.load("first"))

@@ -73,11 +73,10 @@ def _allowed(path: Path, name: str, value: Any, allow_code: bool) -> Any:
             f"runs none by itself. Give {name} again, or add {typed(allow_code=True)} if you trust the file."
         )
     listed = [value] if name == "env" else checked(name, value, alternatives)
+    # A run folder holds no code: its study file has the names that were typed.
+    base = Path() if (path.parent / MANIFEST).exists() else path.parent
     return _distinct(
-        [
-            str(path.parent / each) if ".py:" in str(each) and isinstance(each, str) else each
-            for each in listed
-        ]
+        [str(base / each) if isinstance(each, str) and ".py:" in each else each for each in listed]
     )
 
 
