@@ -22,6 +22,7 @@ NEGLIGIBLE = 1e-13
 MAX_DRAWS = 300
 # Thresholds this close differ by rounding alone, as 0.7 + 0.2 + 0.1 does from 1.
 SAME_THRESHOLD = 1e-15
+_BELOW, _ABOVE = (True,), (False,)
 _WHOLE = (int, np.integer)
 _NUMBER = (int, float, np.number)
 
@@ -60,12 +61,17 @@ class Lister(np.random.Generator):
     def random(self, size: Any = None, *_: Any, **__: Any) -> "Uniform":
         if size is not None:
             self.give_up("it draws an array with rng.random")
-        return Uniform(self, 0.0, 1.0)
+        # A constructor would take as long as a small step function does.
+        draw = Uniform()
+        draw.rng, draw.low, draw.high = self, 0.0, 1.0
+        return draw
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> "Uniform":
         if size is not None or not (isinstance(low, _NUMBER) and isinstance(high, _NUMBER) and low < high):
             self.give_up("it draws an array or an empty range with rng.uniform")
-        return Uniform(self, float(low), float(high))
+        draw = self.random()
+        draw.low, draw.high = float(low), float(high)
+        return draw
 
     def integers(
         self, low: Any, high: Any = None, size: Any = None, dtype: Any = None, endpoint: bool = False
@@ -92,18 +98,6 @@ class Lister(np.random.Generator):
             index = self._draw(size, lambda: distributions.weighted(*p))
         return items[index] if size is None else np.asarray(items)[index]
 
-    def flip(self, chance: float) -> bool:
-        """Return True with this chance. It is `_draw` cut down for speed, as most draws are of this kind."""
-        script, drawn = self.script, self.drawn
-        self.drawn = drawn + 1
-        if drawn < len(script):
-            return bool(script[drawn])
-        self._make_room(1)
-        self.pending.append(((*script, False), self.chance * (1 - chance)))
-        self.script = (*script, True)
-        self.chance *= chance
-        return True
-
     def _draw(self, size: Any, distribution: Callable[..., Distribution], *parameters: Any) -> Any:
         for parameter in parameters:
             if size is None and not isinstance(parameter, _NUMBER):
@@ -118,7 +112,7 @@ class Lister(np.random.Generator):
             values, chances = distribution(*parameters)
         except TooManyValues:
             self.give_up("a draw has too many values")
-        self._make_room(len(values) - 1)
+        self.make_room(len(values) - 1)
         self.pending += [((*script, v), self.chance * p) for v, p in zip(values, chances, strict=True)][::-1]
         self.script, self.chance = self.pending.pop()
         return values[0]
@@ -129,7 +123,7 @@ class Lister(np.random.Generator):
             drawn[place] = self._draw(None, distribution, *(each.item(place) for each in spread))
         return drawn[()]
 
-    def _make_room(self, calls: int) -> None:
+    def make_room(self, calls: int) -> None:
         if self.chance < NEGLIGIBLE:
             raise Abandoned
         self.room -= calls
@@ -143,9 +137,9 @@ class Uniform:
     __slots__ = ("high", "low", "rng")
     # With this, NumPy's numbers leave their comparisons to this class.
     __array_priority__ = math.inf
-
-    def __init__(self, rng: Lister, low: float, high: float) -> None:
-        self.rng, self.low, self.high = rng, low, high
+    rng: Lister
+    low: float
+    high: float
 
     def __lt__(self, threshold: Any) -> bool:
         if type(threshold) is not float:
@@ -155,11 +149,20 @@ class Uniform:
             return False
         if high - threshold <= SAME_THRESHOLD:
             return True
-        if self.rng.flip((threshold - low) / (high - low)):
-            self.high = threshold
-            return True
-        self.low = threshold
-        return False
+        # This is `Lister._draw`, cut down for speed to the commonest draw.
+        rng = self.rng
+        script, drawn = rng.script, rng.drawn
+        rng.drawn = drawn + 1
+        if drawn >= len(script):
+            rng.make_room(1)
+            share = rng.chance / (high - low)
+            rng.pending.append((script + _ABOVE, share * (high - threshold)))
+            rng.script, rng.chance = script + _BELOW, share * (threshold - low)
+        elif not script[drawn]:
+            self.low = threshold
+            return False
+        self.high = threshold
+        return True
 
     def __gt__(self, threshold: Any) -> bool:
         return not self < threshold

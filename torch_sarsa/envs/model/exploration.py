@@ -35,7 +35,7 @@ START_CALLS = 500_000
 # Sampled outcomes beyond this many keep only the mean and spread of their rewards.
 MAX_SAMPLED_OUTCOMES = 200
 # The first states, and one in so many after them, are gone through twice and watched.
-FIRST_CHECKED, CHECKED_EVERY = 8, 101
+FIRST_CHECKED, CHECKED_EVERY = 8, 251
 WALKS_AFTER, WALKS_AN_ACTION = {16, 256, 4096, 65_536}, 64
 MAX_GROWTH = 4_000
 QUIET_SECONDS = 3.0
@@ -55,15 +55,18 @@ def fields_from_function(
             f"start is {shown(start)}. {HASHABLE} For several starts, give start=lambda rng: rng.choice(states)."
         )
     sampler, generators = Sampler(seed), OtherGenerators(step)
-    stepper = StepFunction(step, lambda s, a: f"step({shown(s)}, {shown(a)}, rng)", samples, sampler)
+    stepper = StepFunction(
+        step, lambda s, a: f"step({shown(s)}, {shown(a)}, rng)", samples, sampler, generators
+    )
     starter = StepFunction(
         lambda _, __, rng: (start(rng) if callable(start) else start, 0, False),
         lambda _, __: "start(rng)",
         max(samples, START_CALLS),
         sampler,
+        generators,
     )
-    search = _Search(stepper, actions, max_states, generators)
-    starts = {result[0]: p for result, p in starter.checked_outcomes(None, None, generators).items()}
+    search = _Search(stepper, actions, max_states)
+    starts = {result[0]: p for result, p in starter.checked_outcomes(None, None).items()}
     search.run(starts)
     notes = [
         f"This model is an estimate, and so is every value and score on it: {what} was sampled "
@@ -83,16 +86,16 @@ def fields_from_function(
 class _Search:
     """Breadth-first search. States and actions are numbered as they are met."""
 
-    def __init__(
-        self, step: StepFunction, actions: Any, max_states: int, generators: OtherGenerators
-    ) -> None:
-        self.step, self.max_states, self.generators = step, max_states, generators
+    def __init__(self, step: StepFunction, actions: Any, max_states: int) -> None:
+        self.step, self.max_states = step, max_states
         self.actions_of = actions if callable(actions) else None
         self.fixed_actions = [] if callable(actions) else _listed_actions(actions, "actions")
         self.states, self.actions = Numbering(), Numbering(self.fixed_actions)
         self.walked: set[Any] = set()
         # One entry for each pair, and then one for each outcome.
-        self.state, self.action, self.counts = array("q"), array("q"), array("q")
+        self.state: list[int] = []
+        self.action: list[int] = []
+        self.counts: list[int] = []
         self.next_state, self.probability, self.reward = array("q"), array("d"), array("d")
         self.terminated = bytearray()
         self.noise: dict[int, list[float]] = {}
@@ -103,6 +106,8 @@ class _Search:
         for done in count(1):
             checked = done <= FIRST_CHECKED or done % CHECKED_EVERY == 0
             fresh = self._expand(queue.popleft(), checked) - queued
+            if checked:
+                self.step.generators.check_unused()
             queued |= fresh
             queue += fresh
             if len(self.states) > self.max_states:
@@ -117,7 +122,7 @@ class _Search:
             if done in WALKS_AFTER:
                 self._walk_ahead(self.states.values[queue[-1]])
             report(done, len(queued))
-        self.generators.check_unused()
+        self.step.generators.check_unused()
 
     def fields(self, starts: Outcomes) -> dict[str, Any]:
         states, state_rank = self.states.named(sort=True)
@@ -143,32 +148,32 @@ class _Search:
         """Add the rows of one state, and return the states that it leads to without terminating."""
         step, state = self.step, self.states.values[number]
         before, legal = snapshot(state), self._legal(state)
+        outcomes_of = step.checked_outcomes if checked else step.outcomes
         results: list[Any] = []
+        chances: list[float] = []
         for action in legal:
-            if checked:
-                outcomes = step.checked_outcomes(state, action, self.generators)
-            else:
-                outcomes = step.outcomes(state, action)
+            outcomes = outcomes_of(state, action)
             if len(outcomes) > MAX_SAMPLED_OUTCOMES and step.was_sampled:
                 for result in outcomes:
                     step.check_result(state, action, result)
-                outcomes, self.noise[len(self.probability)] = pooled(outcomes)
+                outcomes, self.noise[len(self.reward) + len(results)] = pooled(outcomes)
             results += outcomes
-            self.probability.extend(outcomes.values())
+            chances += outcomes.values()
             self.counts.append(len(outcomes))
         check_unchanged(state, before)
         try:
             next_states, rewards, ended = zip(*results, strict=True)
-            self.reward.extend(rewards)
+            self.reward.fromlist(list(rewards))
             self.terminated.extend(map({False: 0, True: 1}.__getitem__, ended))
         except (TypeError, ValueError, KeyError):
             for action in legal:
-                step.checked_outcomes(state, action, self.generators)
+                step.checked_outcomes(state, action)
             raise
-        self.state.extend([number] * len(legal))
-        self.action.extend(map(self.actions.__getitem__, legal))
+        self.state += [number] * len(legal)
+        self.action += map(self.actions.__getitem__, legal)
         numbers = list(map(self.states.__getitem__, next_states))
-        self.next_state.extend(numbers)
+        self.next_state.fromlist(numbers)
+        self.probability.fromlist(chances)
         return set(compress(numbers, map(not_, ended)))
 
     def _legal(self, state: Any) -> list[Any]:
@@ -200,7 +205,7 @@ class _Search:
                     if len(walked) > self.max_states:
                         raise self._too_many([origin, state, result[0]])
                     state = result[0]
-                    if steps % 512 == 0:
+                    if steps.bit_count() == 1:
                         _check_size(state, origin)
                     if self.actions_of is not None and action not in _as_actions(self.actions_of(state)):
                         break
@@ -210,7 +215,7 @@ class _Search:
                 raise self.step.explained(error, state, action) from error
 
     def _too_many(self, examples: list[Any]) -> InputError:
-        self.generators.check_unused()
+        self.step.generators.check_unused()
         return InputError(
             f"step reaches more than {self.max_states:,} states, such as {', '.join(map(shown, examples))}. "
             "Bound every count, as in min(stock, 20), and round real numbers to a few values. "

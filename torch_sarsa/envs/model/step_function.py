@@ -40,17 +40,23 @@ class StepFunction:
         was_sampled: whether the latest outcomes were.
     """
 
-    def __init__(self, step: Step, call: Callable[[Any, Any], str], samples: int, sampler: Sampler) -> None:
+    def __init__(
+        self,
+        step: Step,
+        call: Callable[[Any, Any], str],
+        samples: int,
+        sampler: Sampler,
+        generators: "OtherGenerators",
+    ) -> None:
         self.step, self.call, self.samples, self.sampler = step, call, samples, sampler
         self.sampled: Counter[str] = Counter()
-        self.was_sampled = False
+        self.generators, self.was_sampled = generators, False
         self._lister, self._most_listed = Lister(), max(samples, MAX_LISTED)
 
     def outcomes(self, state: Any, action: Any, step: Step | None = None) -> Outcomes:
         step, rng, result = step or self.step, self._lister, None
-        pending = rng.pending
+        pending, rng.room = rng.pending, self._most_listed
         pending.append(((), 1.0))
-        rng.room = self._most_listed
         outcomes: Outcomes = {}
         try:
             while pending:
@@ -63,21 +69,25 @@ class StepFunction:
                     continue
                 if rng.drawn < len(rng.script):
                     raise self._inconsistent(state, action)
-            self.was_sampled = bool(rng.unlisted)
-            if not rng.unlisted:
-                return outcomes
-            self.sampled[rng.unlisted] += 1
-            # The model is an estimate by now, so listing is no longer worth more calls than sampling.
-            rng.unlisted, self._most_listed = "", self.samples
-            pending.clear()
-            counts: Counter[Any] = Counter()
+        except Exception as error:
+            raise self.explained(error, state, action, result) from error
+        self.was_sampled = rng.unlisted != ""
+        return self._sampled_outcomes(state, action, step) if self.was_sampled else outcomes
+
+    def _sampled_outcomes(self, state: Any, action: Any, step: Step) -> Outcomes:
+        self.sampled[self._lister.unlisted] += 1
+        # The model is an estimate by now, so listing is no longer worth more calls than sampling.
+        self._lister, self._most_listed = Lister(), self.samples
+        counts: Counter[Any] = Counter()
+        result = None
+        try:
             for _ in range(self.samples):
                 counts[result := step(state, action, self.sampler)] += 1
         except Exception as error:
             raise self.explained(error, state, action, result) from error
         return {result: count / self.samples for result, count in counts.items()}
 
-    def checked_outcomes(self, state: Any, action: Any, generators: "OtherGenerators") -> Outcomes:
+    def checked_outcomes(self, state: Any, action: Any) -> Outcomes:
         """Return `outcomes`, having seen that `step` leaves its state alone, and gives the same a second time."""
         before = snapshot(state)
 
@@ -87,7 +97,6 @@ class StepFunction:
             return result
 
         outcomes = self.outcomes(state, action, watched)
-        generators.check_unused()
         for result in outcomes:
             self.check_result(state, action, result)
         if not self.was_sampled and self.outcomes(state, action) != outcomes:
@@ -117,6 +126,7 @@ class StepFunction:
         return call_failed(self.call(state, action), error)
 
     def _inconsistent(self, state: Any, action: Any) -> InputError:
+        self.generators.check_unused()
         return InputError(
             f"{self.call(state, action)} gave different results for the same draws. Keep all that changes in "
             "the state, and draw only from rng. A class of your own must compare by value, as a frozen dataclass does."
@@ -147,11 +157,16 @@ class OtherGenerators:
                 )
 
 
-def snapshot(state: Any) -> str:
-    return repr((state, getattr(state, "__dict__", None)))
+def snapshot(state: Any) -> object:
+    """Return what is no longer equal once `state` has been changed in place."""
+    if isinstance(state, tuple | frozenset):
+        return [part if isinstance(part, int | str) else snapshot(part) for part in state]
+    if type(state).__hash__ is object.__hash__:
+        return repr(object.__getstate__(state))
+    return hash(state), repr(state)
 
 
-def check_unchanged(state: Any, before: str) -> None:
+def check_unchanged(state: Any, before: object) -> None:
     if snapshot(state) != before:
         raise InputError(f"step changed its state in place, into {shown(state)}. {HASHABLE}")
 
