@@ -9,6 +9,7 @@ import pytest
 from scipy import stats
 
 import torch_sarsa as ts
+from command_line import run
 from envs.model_reading import best_return
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -114,5 +115,4 @@ def test_a_policy_speaks_in_the_users_own_states_and_actions_and_an_estimate_sta
 
     for result in (trained, ts.load(tmp_path / "run")[0]):
         assert [result.policy((0, "a")), result.policy((np.int64(1), "b"))] == [(0, 1), -2]
-        assert "estimate" in repr(result)
-    assert "estimate" in repr(ts.solve(tmp_path / "run" / "model.safetensors"))
+    assert "is an estimate" in run(f"train {tmp_path / 'run' / 'model.safetensors'} --steps 100").output

@@ -161,7 +161,8 @@ def snapshot(state: Any) -> object:
     """Return what is no longer equal once `state` has been changed in place."""
     if isinstance(state, tuple | frozenset):
         return [part if isinstance(part, int | str) else snapshot(part) for part in state]
-    if type(state).__hash__ is object.__hash__:
+    if hash(state) == object.__hash__(state):
+        # It is equal only to itself, so its hash and repr may show nothing of its contents.
         return repr(object.__getstate__(state))
     return hash(state), repr(state)
 
