@@ -104,8 +104,9 @@ def test_tensorboard_reads_every_tag(job):
         assert [point.value for point in events.Scalars(tag)] == pytest.approx(expected)
     for name in ("greedy_return", "optimal", "unfinished", "value_error"):
         assert [point.step for point in events.Scalars(f"exact/{name}")] == list(range(4, 41, 4))
-        assert events.Scalars(f"exact/{name}")[-1].value == pytest.approx(printed["results"][3][name]["mean"])
-    assert events.Scalars("result/mean_return")[0].value == pytest.approx(results[3].stat().mean)
+        typical = printed["results"][3][name]["mean" if name in ("optimal", "unfinished") else "median"]
+        assert events.Scalars(f"exact/{name}")[-1].value == pytest.approx(typical)
+    assert events.Scalars("result/mean_return")[0].value == pytest.approx(results[3].stat().median)
     assert events.Histograms("histogram/final_return")[0].histogram_value.num == 6
     assert sum(events.Histograms("histogram/q_values")[0].histogram_value.bucket) == 37 * 4
     assert Image.open(io.BytesIO(events.Images("policy")[0].encoded_image_string)).format == "PNG"

@@ -20,7 +20,9 @@ def cliff():
 def test_the_winners_fresh_interval_covers_the_truth_where_its_own_flatters():
     own, fresh = [], []
     for trial in range(60):
-        results = ts.sweep(COINS, episodes=[1, 3, 9, 27, 81], seed=trial, runs=16, curve_points=1, score=False)
+        results = ts.sweep(
+            COINS, episodes=[1, 3, 9, 27, 81], seed=trial, runs=16, curve_points=1, score=False
+        )
         comparison = results.summary()["comparison"]
         own.append(results[comparison["ranking"][0]].stat().median)
         fresh.append(comparison["best"][0]["fresh"])

@@ -9,9 +9,11 @@ from torch_sarsa.scoring.statistics import RISK, Stat, best_first, headline, lev
 
 def ranked_by(records: list[Record], asked: str) -> str:
     """Return the score to rank by. Where no action matters, all returns are alike and only the values differ."""
-    if records[0].limits.actions_matter or not all("value_error" in record.scores for record in records):
+    if asked != "value_error" and records[0].limits.actions_matter:
         return asked
-    return "value_error"
+    if all("value_error" in record.scores for record in records):
+        return "value_error"
+    return "mean_return" if asked == "value_error" else asked
 
 
 def paired_difference(first: Record, second: Record, score: str, risk: float = RISK) -> Stat | None:

@@ -85,7 +85,7 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Play the learned policies, with or without exploration."""
-    from torch_sarsa.analysis.evaluation import first_episode
+    from torch_sarsa.analysis.evaluation import evaluate, first_episode
     from torch_sarsa.api.training import load
     from torch_sarsa.reports.exports import ANIMATION, check_export
     from torch_sarsa.reports.summary import played_summary, task_summary
@@ -105,14 +105,14 @@ def evaluate(
             if view.grid is None or view.run is None:
                 raise InputError("A GIF needs a task that is a grid.")
             export_episode(gif, view, first_episode(first, view.run, explore, live, chosen_seed, MOST_FRAMES))
-        records = [each.record for each in (results.pooled if setting is None else chosen)]
+        records = results.records if setting is None else [first]
         document = {
             "episodes": how_many,
             "explore": explore,
             "live": live or first.study.task.live,
             **task_summary(first),
             "progress": results.progress,
-            "results": [played_summary(each, how_many, explore, live, chosen_seed) for each in records],
+            **played_summary(records, lambda record: evaluate(record, how_many, explore, live, chosen_seed)),
         }
         for line in preface(document):
             to.line(line)

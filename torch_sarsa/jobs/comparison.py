@@ -90,9 +90,9 @@ def standings(records: list[Record], by: str) -> dict[str, Any]:
 def differences(records: dict[int, Record], by: str) -> list[dict[str, Any]]:
     """Return the difference of each pair. They share the risk, so that all their intervals hold at once."""
     pairs = list(combinations(records, 2))
-    found = (as_json(paired_difference(records[i], records[j], by, RISK / len(pairs))) for i, j in pairs)
+    found = (paired_difference(records[i], records[j], by, RISK / len(pairs)) for i, j in pairs)
     return [
-        {"first": i, "second": j, "difference": difference, "clear": is_clear(difference)}
+        {"first": i, "second": j, "difference": as_json(difference), "clear": is_clear(difference)}
         for (i, j), difference in zip(pairs, found, strict=True)
     ]
 

@@ -1,13 +1,15 @@
 """The JSON document that a job prints and saves, from which the other reports take their numbers."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 from torch_sarsa.analysis.diagnosis import diagnose
-from torch_sarsa.analysis.evaluation import evaluate, played_stats
+from torch_sarsa.analysis.evaluation import played_stats
 from torch_sarsa.analysis.pooling import pooled, seed_groups
 from torch_sarsa.analysis.record import Record
+from torch_sarsa.scoring.batch_results import Tensors
 from torch_sarsa.scoring.statistics import SHARES, as_json
 from torch_sarsa.storage.manifest import Manifest
 
@@ -38,10 +40,24 @@ def summary_of(record: Record) -> dict[str, Any]:
     }
 
 
-def played_summary(record: Record, episodes: int, explore: bool, live: bool, seed: int) -> dict[str, Any]:
-    """Play a setting's runs, and return its entry of what `eval` prints."""
-    found = played_stats(record, evaluate(record, episodes, explore, live, seed))
-    return {"label": record.label, "settings": record.described} | {k: as_json(x) for k, x in found.items()}
+def played_summary(records: list[Record], play: Callable[[Record], Tensors]) -> dict[str, Any]:
+    """Return the `results` of `eval` for each of the records, and `pooled` over their seeds."""
+
+    def entry(record: Record, played: Tensors) -> dict[str, Any]:
+        found = {name: as_json(each) for name, each in played_stats(record, played).items()}
+        return {"label": record.label, "settings": record.described, **found}
+
+    results, pools = {}, []
+    for pool, group in zip(pooled(records), seed_groups(records), strict=True):
+        played = play(pool)
+        pools.append(entry(pool, played) | {"results": group})
+        for place, index in enumerate(group):
+            own = {name: values.chunk(len(group))[place] for name, values in played.items()}
+            results[index] = entry(records[index], own)
+    return {
+        "results": [results[index] for index in range(len(records))],
+        "pooled": pools if len(pools) < len(records) else None,
+    }
 
 
 def task_summary(record: Record) -> dict[str, Any]:

@@ -22,7 +22,6 @@ from torch_sarsa.reports.score_tables import (
     scores_table,
 )
 from torch_sarsa.reports.text import count, number, plain, table
-from torch_sarsa.scoring.statistics import is_clear
 
 Summary = Mapping[str, Any]
 
@@ -30,6 +29,8 @@ MOST_ROWS, MOST_STATES, WIDEST_GRID = 20, 20, 40
 WIDEST_LABEL, NARROWEST_TITLE, MOST_DIAGNOSED = 30, 23, 5
 # With fewer episodes than this, the median run may well miss what happens in one episode of ten.
 FEW_EPISODES = 10
+# A folder of format 1 holds no verdict, nor the fresh runs from which to reach one.
+VERDICTS = {True: "yes", False: "cannot tell", None: "not tested"}
 RANKED_BY = {
     "mean_return": "return while learning",
     "final_return": "return in the last 10% of learning",
@@ -103,7 +104,7 @@ def _comparison(comparison: Summary, rows: Mapping[int, Summary]) -> Iterator[Re
             {
                 "label": f"{label[pair['first']]} − {label[pair['second']]}",
                 "difference": pair["difference"],
-                "verdict": "yes" if is_clear(pair["difference"]) else "cannot tell",
+                "verdict": VERDICTS[pair.get("clear")],
             }
             for pair in pairs
         ]
@@ -126,7 +127,7 @@ def _disagreement(learning: Summary, greedy: Summary, by: str) -> str:
 
 def played_text(document: Summary, has_model: bool) -> Iterator[RenderableType]:
     """Yield the table of `eval`."""
-    rows, episodes = document["results"], document["episodes"]
+    rows, episodes = document["pooled"] or document["results"], document["episodes"]
     policy = (
         "behaviour policy, which explores" if document["explore"] else "greedy policy, which never explores"
     )

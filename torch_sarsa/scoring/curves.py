@@ -63,9 +63,7 @@ def combined(parts: Sequence[Floats]) -> Floats:
     return np.column_stack(list(total.values()))
 
 
-def curves(
-    total: Floats, settings: Settings, falls: bool, limits: ScoreLimits | None = None
-) -> dict[str, Floats]:
+def curves(total: Floats, settings: Settings, falls: bool, limits: ScoreLimits) -> dict[str, Floats]:
     """Return each curve by its TensorBoard tag. A point is NaN where no run finished an episode, or one diverged.
 
     The curves are means, since the median of single episodes leaves out whatever is rare, such as falls.
@@ -75,8 +73,9 @@ def curves(
         count, steps = t["finishers"], t["steps"]
         mean, td_mean = t["returns"] / count, t["td_sum"] / steps
         spread = Spread(count, mean, t["return_squares"], t["return_min"], t["return_max"])
-        floor, ceiling = limits.returns[:2] if limits else (-np.inf, np.inf)
-        band = spread.interval(floor, ceiling, (limits.reward_span if limits else 0) * count / t["episodes"])
+        # A bin may hold no rare outcome at all. One would move a run's mean by this much.
+        reach = limits.reward_span * count / t["episodes"]
+        band = spread.interval(limits.returns.low, limits.returns.high, reach)
         low, high = np.where(count >= FEWEST_RUNS, band, np.nan)
         learned = {
             "return/mean": mean,

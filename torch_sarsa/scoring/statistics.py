@@ -2,7 +2,6 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -158,11 +157,11 @@ def as_json(found: Stat | None) -> dict[str, Any] | None:
     return {name: fields[name] for name in ("median", "median_low", "median_high")} | fields
 
 
-def is_clear(difference: Mapping[str, Any] | None) -> bool:
+def is_clear(difference: Stat | None) -> bool:
     """Say whether the interval of a median difference leaves out 0."""
-    if difference is None or difference.get("median_low") is None:
+    if difference is None or difference.median_low is None or difference.median_high is None:
         return False
-    return bool(difference["median_low"] > 0 or difference["median_high"] < 0)
+    return difference.median_low > 0 or difference.median_high < 0
 
 
 def levels(returns: Floats) -> Floats:
