@@ -162,7 +162,7 @@ def policies_text(views: Sequence[PolicyView]) -> Iterator[RenderableType]:
         legend = ", + a tie, · never seen" if views[0].seen is not None else ""
         legend += ", o stay" * ((0, 0) in grid.moves)
         yield plain(f"\nPolicy (G goal, * hole, # wall{legend})", "bold")
-        width = max(2 * len(grid.rows[0]) - 1, NARROWEST_TITLE)
+        width = max(2 * len(grid.rows[0]) - 1, NARROWEST_TITLE) if len(views) > 1 else None
         panels = [Group(_arrows(view), Constrain(plain(view.title), width)) for view in views]
         yield Columns(panels, padding=(1, 3))
         return
