@@ -84,7 +84,7 @@ DRAWS = {
     "endpoint": (lambda rng: rng.integers(1, 2, endpoint=True), {1: 0.5, 2: 0.5}),
     "a size": (lambda rng: rng.integers(2, size=(1, 2)).sum(), {0: 0.25, 1: 0.5, 2: 0.25}),
     "array parameters": (lambda rng: rng.binomial(1, [0.5, 0.1]) @ [1, 2], {0: 0.45, 1: 0.45, 2: 0.05, 3: 0.05}),
-    "a draw that depends on one": (lambda rng: rng.binomial(rng.integers(1, 3), 0.5), {0: 0.375, 1: 0.5, 2: 0.125}),
+    "a draw that depends on one": (lambda rng: rng.binomial(rng.integers(1, 3.0), 0.5), {0: 0.375, 1: 0.5, 2: 0.125}),
     "geometric": (lambda rng: min(rng.geometric(0.25), 2), {1: 0.25, 2: 0.75}),
     "scipy": (lambda rng: min(stats.binom.rvs(2, 0.5, random_state=rng), 1), {0: 0.25, 1: 0.75}),
 }  # fmt: skip
@@ -248,6 +248,18 @@ def counting(state, action, rng, calls=Counter()):  # noqa: B006
     return 0, calls["all"], False
 
 
+def with_generator(generator):
+    return lambda state, action, rng: (0, generator.random() < 1e-9, False)
+
+
+class Machine:
+    def __init__(self):
+        self.np_random = np.random.RandomState(0)
+
+    def step(self, state, action, rng):
+        return 0, self.np_random.rand() < 1e-9, False
+
+
 def late(result):
     """Return a step that goes wrong only in a state that is not among those watched closely."""
     return lambda state, action, rng: result(rng) if state == 11 else ((state + 1) % 14, 0, False)
@@ -258,6 +270,8 @@ MISTAKES = {
     "np.random": (late(lambda rng: (0, np.random.rand(), False)), "np.random"),
     "torch": (lambda s, a, rng: (0, torch.rand(()).item(), False), "torch's generator"),
     "a global generator": (late(lambda rng: (0, OWN_GENERATOR.random() < 1e-9, False)), "OWN_GENERATOR"),
+    "a generator in a closure": (with_generator(random.Random(0)), "its own generator, generator"),
+    "an object's generator": (Machine().step, "its own generator, np_random"),
     "hidden state": (counting, "different results for the same draws"),
     "a cache": (functools.cache(lambda s, a, rng: (0, rng.integers(2), False)), "different results"),
     "states without equality": (lambda s, a, rng: (Box(), 0, False), "compare by value"),

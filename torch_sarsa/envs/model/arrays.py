@@ -14,7 +14,7 @@ Flags = NDArray[np.bool_]
 
 def as_numbers(given: Any, name: str) -> NDArray[Any]:
     """Return real numbers of whichever type they have."""
-    if np.ma.is_masked(given):
+    if hasattr(given, "filled") and np.ma.is_masked(given):
         raise InputError(f"{name} has masked entries. Say what they are with {name}.filled(0).")
     if hasattr(given, "detach"):
         tensor = given.detach().cpu().to_dense()

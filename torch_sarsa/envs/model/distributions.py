@@ -4,7 +4,6 @@ A bad parameter raises ValueError, as NumPy's own draws do.
 """
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -32,7 +31,7 @@ class TooManyValues(Exception):
 
 def integers(low: int, high: int) -> Distribution:
     """Each of `low` up to, but without, `high`."""
-    values = _span(operator.index(low), operator.index(high))
+    values = _span(int(low), int(high))
     if not values:
         raise ValueError(f"there is nothing to draw from {low} up to {high}")
     return Distribution(values, [1 / len(values)] * len(values))
@@ -52,7 +51,7 @@ def weighted(*p: float) -> Distribution:
 @lru_cache(maxsize=4096)
 def binomial(n: int, p: float) -> Distribution:
     """The successes in n trials."""
-    if not (operator.index(n) >= 0 and 0 <= p <= 1):
+    if not ((n := int(n)) >= 0 and 0 <= p <= 1):
         raise ValueError(f"binomial needs n of at least 0 and p from 0 to 1, not {n} and {p}")
     if p in (0, 1):
         return Distribution([int(n * p)], [1.0])

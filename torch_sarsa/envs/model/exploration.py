@@ -4,7 +4,7 @@ import sys
 import time
 from array import array
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import compress, count, product
 from operator import not_
 from typing import Any
@@ -14,18 +14,14 @@ import numpy as np
 from torch_sarsa.envs.model.draws import Sampler
 from torch_sarsa.envs.model.labels import Numbering
 from torch_sarsa.envs.model.layouts import fields_from_rows
+from torch_sarsa.envs.model.side_effects import HASHABLE, OtherGenerators, check_unchanged, shown, snapshot
 from torch_sarsa.envs.model.step_function import (
-    HASHABLE,
-    OtherGenerators,
     Outcomes,
     Step,
     StepFunction,
     call_failed,
-    check_unchanged,
     is_hashable,
     pooled,
-    shown,
-    snapshot,
 )
 from torch_sarsa.errors import InputError
 
@@ -54,7 +50,7 @@ def fields_from_function(
         raise InputError(
             f"start is {shown(start)}. {HASHABLE} For several starts, give start=lambda rng: rng.choice(states)."
         )
-    sampler, generators = Sampler(seed), OtherGenerators(step)
+    sampler, generators = Sampler(seed), OtherGenerators(step, start, actions)
     stepper = StepFunction(
         step, lambda s, a: f"step({shown(s)}, {shown(a)}, rng)", samples, sampler, generators
     )
@@ -68,18 +64,8 @@ def fields_from_function(
     search = _Search(stepper, actions, max_states)
     starts = {result[0]: p for result, p in starter.checked_outcomes(None, None).items()}
     search.run(starts)
-    notes = [
-        f"This model is an estimate, and so is every value and score on it: {what} was sampled "
-        f"{function.samples:,} times, since {function.sampled.most_common(1)[0][0]}. More samples bring it closer."
-        for function, what in (
-            (
-                stepper,
-                f"for {stepper.sampled.total():,} of {len(search.counts):,} pairs of state and action, step",
-            ),
-            (starter, "start"),
-        )
-        if function.sampled
-    ]
+    pairs = f"{stepper.sampled.total():,} of {len(search.counts):,} pairs of state and action"
+    notes = stepper.notes(f"for {pairs}, step") + starter.notes("start")
     return {**search.fields(starts), "estimated": bool(notes), "notes": tuple(notes)}
 
 
@@ -91,7 +77,9 @@ class _Search:
         self.actions_of = actions if callable(actions) else None
         self.fixed_actions = [] if callable(actions) else _listed_actions(actions, "actions")
         self.states, self.actions = Numbering(), Numbering(self.fixed_actions)
+        self.sort_actions = callable(actions) or isinstance(actions, set | frozenset)
         self.walked: set[Any] = set()
+        self.done, self.report_due = 0, time.monotonic() + QUIET_SECONDS
         # One entry for each pair, and then one for each outcome.
         self.state: list[int] = []
         self.action: list[int] = []
@@ -102,8 +90,10 @@ class _Search:
 
     def run(self, starts: Iterable[Any]) -> None:
         queue = deque(map(self.states.__getitem__, starts))
-        queued, report = set(queue), _progress()
-        for done in count(1):
+        queued = set(queue)
+        while queue:
+            self._report(len(queued))
+            self.done = done = self.done + 1
             checked = done <= FIRST_CHECKED or done % CHECKED_EVERY == 0
             fresh = self._expand(queue.popleft(), checked) - queued
             if checked:
@@ -117,16 +107,13 @@ class _Search:
                     f"After {done:,} states, step has more outcomes than the limit of {MAX_OUTCOMES:,}. "
                     "Use fewer states or actions, or coarser draws."
                 )
-            if not queue:
-                break
-            if done in WALKS_AFTER:
+            if queue and done in WALKS_AFTER:
                 self._walk_ahead(self.states.values[queue[-1]])
-            report(done, len(queued))
         self.step.generators.check_unused()
 
     def fields(self, starts: Outcomes) -> dict[str, Any]:
         states, state_rank = self.states.named(sort=True)
-        actions, action_rank = self.actions.named(sort=self.actions_of is not None)
+        actions, action_rank = self.actions.named(sort=self.sort_actions)
         noise = np.zeros(len(self.reward)) if self.noise else None
         for first, deviations in self.noise.items():
             noise[first : first + len(deviations)] = deviations  # type: ignore[index]
@@ -138,10 +125,7 @@ class _Search:
             "noise": noise,
         }
         start = np.bincount(state_rank[[self.states[s] for s in starts]], list(starts.values()), len(states))
-        state, action = (
-            state_rank[self.state].repeat(self.counts),
-            action_rank[self.action].repeat(self.counts),
-        )
+        state, action = np.repeat([state_rank[self.state], action_rank[self.action]], self.counts, axis=1)
         return fields_from_rows(state, action, outcomes, start, states, actions)
 
     def _expand(self, number: int, checked: bool) -> set[int]:
@@ -205,6 +189,7 @@ class _Search:
                     if len(walked) > self.max_states:
                         raise self._too_many([origin, state, result[0]])
                     state = result[0]
+                    self._report(max(len(walked), len(self.states)))
                     if steps.bit_count() == 1:
                         _check_size(state, origin)
                     if self.actions_of is not None and action not in _as_actions(self.actions_of(state)):
@@ -213,6 +198,13 @@ class _Search:
                 if result is not None:
                     self.step.check_result(state, action, result)
                 raise self.step.explained(error, state, action) from error
+
+    def _report(self, found: int) -> None:
+        if time.monotonic() >= self.report_due:
+            self.report_due = time.monotonic() + QUIET_SECONDS
+            print(
+                f"Building the model: {self.done:,} states done, of {found:,} found so far", file=sys.stderr
+            )
 
     def _too_many(self, examples: list[Any]) -> InputError:
         self.step.generators.check_unused()
@@ -228,7 +220,7 @@ def _as_actions(given: Any) -> Any:
 
 
 def _listed_actions(given: Any, name: str) -> list[Any]:
-    """Return each action once. A set has no order of its own, so its actions are sorted."""
+    """Return each action once. A set's order may differ between processes, so it is given one."""
     try:
         actions = list(dict.fromkeys(_as_actions(given)))
     except TypeError:
@@ -251,16 +243,3 @@ def _check_size(state: Any, origin: Any) -> None:
             f"From {shown(origin)}, the states of step grow longer without end. "
             "Keep only what matters to the future, such as the last few moves, and bound every count."
         )
-
-
-def _progress() -> Callable[[int, int], None]:
-    """Return what tells the user, every few seconds, how far a long search has come."""
-    due = time.monotonic() + QUIET_SECONDS
-
-    def report(done: int, found: int) -> None:
-        nonlocal due
-        if time.monotonic() >= due:
-            due = time.monotonic() + QUIET_SECONDS
-            print(f"Building the model: {done:,} states done, of {found:,} found so far", file=sys.stderr)
-
-    return report

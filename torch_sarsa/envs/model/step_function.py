@@ -1,19 +1,16 @@
 """A user's step function: the outcomes of one state and action, listed where they can be and sampled otherwise."""
 
-import pickle
-import random
-import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from numbers import Real
 from pathlib import Path
-from reprlib import Repr
 from traceback import extract_tb
 from typing import Any
 
 import numpy as np
 
 from torch_sarsa.envs.model.draws import Abandoned, Lister, Sampler
+from torch_sarsa.envs.model.side_effects import HASHABLE, OtherGenerators, check_unchanged, shown, snapshot
 from torch_sarsa.errors import InputError
 
 Step = Callable[[Any, Any, Any], Any]
@@ -21,14 +18,6 @@ Step = Callable[[Any, Any, Any], Any]
 Outcomes = dict[Any, float]
 
 MAX_LISTED = 10_000
-HASHABLE = (
-    "A state must be hashable, such as a number, a string, a tuple or a frozen dataclass. "
-    "Make a new one at each step, and leave the old one as it is."
-)
-_BRIEF = Repr()
-_BRIEF.maxother = _BRIEF.maxstring = 80
-_BRIEF.maxtuple = 12
-shown = _BRIEF.repr
 
 
 class StepFunction:
@@ -46,7 +35,7 @@ class StepFunction:
         call: Callable[[Any, Any], str],
         samples: int,
         sampler: Sampler,
-        generators: "OtherGenerators",
+        generators: OtherGenerators,
     ) -> None:
         self.step, self.call, self.samples, self.sampler = step, call, samples, sampler
         self.sampled: Counter[str] = Counter()
@@ -125,51 +114,20 @@ class StepFunction:
             self.check_result(state, action, result)
         return call_failed(self.call(state, action), error)
 
+    def notes(self, what: str) -> list[str]:
+        """Return the sentence that says that `what` was sampled, if it was."""
+        return [
+            f"This model is an estimate, and so is every value and score on it: {what} was sampled "
+            f"{self.samples:,} times, since {reason}. More samples bring it closer."
+            for reason, _ in self.sampled.most_common(1)
+        ]
+
     def _inconsistent(self, state: Any, action: Any) -> InputError:
         self.generators.check_unused()
         return InputError(
             f"{self.call(state, action)} gave different results for the same draws. Keep all that changes in "
             "the state, and draw only from rng. A class of your own must compare by value, as a frozen dataclass does."
         )
-
-
-class OtherGenerators:
-    """Notices draws that do not come from `rng`, which would turn one sample into a certain outcome."""
-
-    def __init__(self, step: Step) -> None:
-        self._readers: dict[str, Callable[[], object]] = {
-            "Python's random module": random.getstate,
-            "np.random": lambda: pickle.dumps(np.random.get_state(legacy=False)),
-        }
-        if torch := sys.modules.get("torch"):
-            self._readers["torch's generator"] = lambda: torch.get_rng_state().numpy().tobytes()
-        for name, value in getattr(step, "__globals__", {}).items():
-            if isinstance(value, np.random.Generator):
-                self._readers[f"the global {name}"] = lambda own=value: str(own.bit_generator.state)  # type: ignore[misc]
-        self._before = {name: read() for name, read in self._readers.items()}
-
-    def check_unused(self) -> None:
-        for name, read in self._readers.items():
-            if read() != self._before[name]:
-                raise InputError(
-                    f"Your function draws from {name}, whose draws cannot be gone through. "
-                    "Draw from its argument rng instead, as in rng.random() < 0.2 or rng.choice(options)."
-                )
-
-
-def snapshot(state: Any) -> object:
-    """Return what is no longer equal once `state` has been changed in place."""
-    if isinstance(state, tuple | frozenset):
-        return [part if isinstance(part, int | str) else snapshot(part) for part in state]
-    if hash(state) == object.__hash__(state):
-        # It is equal only to itself, so its hash and repr may show nothing of its contents.
-        return repr(object.__getstate__(state))
-    return hash(state), repr(state)
-
-
-def check_unchanged(state: Any, before: object) -> None:
-    if snapshot(state) != before:
-        raise InputError(f"step changed its state in place, into {shown(state)}. {HASHABLE}")
 
 
 def call_failed(call: str, error: Exception) -> InputError:
