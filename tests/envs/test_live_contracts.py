@@ -157,6 +157,33 @@ def test_the_mask_at_termination_does_not_replace_that_of_the_state():
     assert result.record.legal(0)[2].tolist() == [True, True, False]
 
 
+class SeenAsOneNumber(Forbidden):
+    """Every state looks the same, so only the mask of the moment can keep a policy legal."""
+
+    observation_space = spaces.Box(0, 1)
+
+    def reset(self, **options):
+        return np.float32([0.5]), super().reset(**options)[1]
+
+    def step(self, action):
+        return np.float32([0.5]), *super().step(action)[1:]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"algo": "sarsa"}, {"algo": "q-learning", "engine": "eager"}, {"lam": 0.5}, {"values": "mlp", "hidden": 4}],
+)
+def test_masks_are_obeyed_with_continuous_observations(options, tmp_path):
+    out = tmp_path / "run"
+    ts.train(SeenAsOneNumber, steps=100, runs=2, alpha=0.05, epsilon=0.5, gamma=0, out=out, **options)
+    (result,) = ts.resume(out, env=SeenAsOneNumber, steps=301)
+
+    assert result.evaluate(3)["return"].tolist() == [3, 3]
+    assert [result.policy([0.5], mask) for mask in ([1, 1, 1], [1, 1, 0])] == [2, 1]
+    with pytest.raises(InputError, match="Pass mask="):
+        result.policy([0.5])
+
+
 class Noisy(gymnasium.Env):
     """Pays a draw, from step `quiet` on. Each step is an episode."""
 
@@ -183,12 +210,13 @@ def seed_globals(seed):
 
 
 def returns(make, seed, runs):
-    episodes = WATCHED_STEPS + 10
+    episodes = WATCHED_STEPS + 30
     return ts.train(make, episodes=episodes, curve_points="all", seed=seed, runs=runs, score=False).returns
 
 
 NOISES = {
     "all three globals": {"draw": lambda _: sum(global_draws())},
+    "a function imported by name": {"draw": lambda _, draw=random.random: draw()},
     "np_random, never seeded": {"draw": lambda env: env.np_random.random()},
     "a space": {"draw": lambda env: env.observation_space.sample()},
     "np.random.seed(None)": {
@@ -213,6 +241,20 @@ def test_draws_follow_the_seed_and_the_run_alone(noise):
     assert torch.equal(returns(lambda: Noisy(**noise), seed=7, runs=2), three[:2])
     assert len(three.unique()) > 150
     assert not torch.equal(returns(lambda: Noisy(**noise), seed=8, runs=3), three)
+
+
+def test_a_first_draw_after_the_watch_has_ended_follows_the_seed_too():
+    def make():
+        return Noisy(lambda _: sum(global_draws()), quiet=WATCHED_STEPS + 5)
+
+    seed_globals(1)
+    expected = global_draws()
+    seed_globals(1)
+    first = returns(make, seed=7, runs=2)
+
+    assert global_draws() == expected
+    assert torch.equal(returns(make, seed=7, runs=2), first)
+    assert len(first.unique()) == 2 * 25 + 1
 
 
 def test_a_random_maze_is_the_same_in_every_copy_and_that_is_said():

@@ -40,7 +40,7 @@ class FirstSeen(Sequence[str]):
         self._rows.update((label, row) for row, label in enumerate(self.labels))
 
     def row(self, observation: Any) -> int:
-        if self.masked and isinstance(observation, Mapping):
+        if self.masked and isinstance(observation, dict):
             observation = {key: part for key, part in observation.items() if key != KEY}
         if (row := self._rows.get(label := _label(observation))) is not None:
             return row

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Sequence
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,17 @@ def _set_numpy(whole: tuple[Any, Any]) -> None:
         np.random.set_state(whole[1])
 
 
-PYTHON = Global(random.getstate, random.setstate, lambda seed: random.Random(seed).getstate(), tuple)
+_FUNCTIONS = [name for name in random.__all__ if hasattr(random.Random, name)]
+_current_functions = itemgetter(*_FUNCTIONS)
+
+PYTHON = Global(random.getstate, random.setstate, lambda seed: random.Random(str(seed)).getstate(), tuple)
+# Far quicker than copying the state, but it misses a function that was imported from `random` by name.
+PYTHON_FUNCTIONS = Global(
+    lambda: _current_functions(vars(random)),
+    lambda functions: vars(random).update(zip(_FUNCTIONS, functions, strict=True)),
+    lambda seed: attrgetter(*_FUNCTIONS)(random.Random(seed)),
+    lambda functions: functions[_FUNCTIONS.index("getstate")](),
+)
 TORCH = Global(
     torch.get_rng_state,
     torch.set_rng_state,
@@ -39,12 +50,14 @@ NUMPY = Global(
 )
 # Far quicker, but it drops the normal number that NumPy keeps in reserve, so the user's own state needs NUMPY.
 NUMPY_BITS = NUMPY._replace(get=lambda: (mtrand.get_bit_generator(), None))
+WHOLE = (PYTHON, NUMPY, TORCH)
+FOR_EACH_STEP = (PYTHON, PYTHON_FUNCTIONS, NUMPY_BITS, TORCH)
 
 
 class Generators:
     """States of its own, which take the place of the global generators' inside each `with` block."""
 
-    def __init__(self, seed: int, kinds: Sequence[Global] = (PYTHON, NUMPY, TORCH)) -> None:
+    def __init__(self, seed: int, kinds: Sequence[Global] = WHOLE) -> None:
         self._seed, self._states = seed, [(kind, kind.seeded(seed)) for kind in kinds]
 
     def __enter__(self) -> None:

@@ -1,7 +1,7 @@
 """Action masks, in the places and shapes in which environments give them."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -16,8 +16,8 @@ PLACES = f"info['{KEY}'], observation['{KEY}'] or action_masks()"
 def given_mask(observation: Any, info: Any, method: Callable[[], Any] | None) -> Any:
     """Return the mask from the first of `PLACES` that has one, or None."""
     for place in (info, observation):
-        if isinstance(place, Mapping) and place.get(KEY) is not None:
-            return place[KEY]
+        if isinstance(place, dict) and (mask := place.get(KEY)) is not None:
+            return mask
     return method and method()
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from torch_sarsa.engine import Memory
-from torch_sarsa.envs.gym.generators import NUMPY_BITS, PYTHON, TORCH, Generators
+from torch_sarsa.envs.gym.generators import FOR_EACH_STEP, Generators
 from torch_sarsa.envs.stepping.environment import Environment, Outcome
 from torch_sarsa.errors import InputError
 from torch_sarsa.rules.random import Stream
@@ -19,7 +19,7 @@ Mask = Sequence[int] | None
 # A run's row of the inbox: these, the observation, and the first observation of the next episode.
 REWARD, TERMINATED, TRUNCATED, OBSERVATION = range(4)
 # How long a new environment is watched for draws from the global generators.
-WATCHED_STEPS = 64
+WATCHED_STEPS = 32
 
 
 class Live(Protocol):
@@ -41,7 +41,7 @@ class OwnDraws:
 
     def __init__(self, env: Live, seed: int) -> None:
         self._env, self._watched = env, 0
-        self._generators = Generators(seed, (PYTHON, NUMPY_BITS, TORCH))
+        self._generators = Generators(seed, FOR_EACH_STEP)
         self.reset, self.step = self._reset, self._step
 
     def _reset(self, seed: int | None = None) -> tuple[Observation, Mask]:
