@@ -171,7 +171,12 @@ class SeenAsOneNumber(Forbidden):
 
 @pytest.mark.parametrize(
     "options",
-    [{"algo": "sarsa"}, {"algo": "q-learning", "engine": "eager"}, {"lam": 0.5}, {"values": "mlp", "hidden": 4}],
+    [
+        {"algo": "sarsa"},
+        {"algo": "q-learning", "engine": "eager"},
+        {"lam": 0.5},
+        {"values": "mlp", "hidden": 4},
+    ],
 )
 def test_masks_are_obeyed_with_continuous_observations(options, tmp_path):
     out = tmp_path / "run"

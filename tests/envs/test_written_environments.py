@@ -12,10 +12,10 @@ from gymnasium import spaces
 
 import torch_sarsa as ts
 from command_line import document, run
-from toy_environments import Quiz
 from torch_sarsa.envs.catalog import load_task
 from torch_sarsa.envs.gym.first_seen import FirstSeen
 from torch_sarsa.errors import InputError
+from toy_environments import Quiz
 
 QUICK = {"algo": "q-learning", "alpha": 1, "gamma": 1, "epsilon": 1, "runs": 1}
 
@@ -46,7 +46,12 @@ def test_a_mixture_of_kinds_becomes_numbers(kind):
     questions = [(lever, np.float32([x])) for lever in (3, 4) for x in (-0.6, 0.6)]
 
     assert result.record.study.task.ranges == ((3, 4), (-1, 1))
-    assert [result.policy(dict(enumerate(x)) if kind is spaces.Dict else x) for x in questions] == [0, 1, 1, 0]
+    assert [result.policy(dict(enumerate(x)) if kind is spaces.Dict else x) for x in questions] == [
+        0,
+        1,
+        1,
+        0,
+    ]
 
 
 class Lock(gymnasium.Env):
@@ -70,7 +75,11 @@ class Lock(gymnasium.Env):
     [
         (spaces.MultiDiscrete([2, 3], start=[0, -1]), np.array([1, -1]), "(1, -1)"),
         (spaces.Tuple([spaces.Discrete(3), spaces.Discrete(2, start=7)]), (1, 8), "(1, 8)"),
-        (spaces.Dict(a=spaces.MultiBinary(2), b=spaces.Discrete(2)), {"a": np.int8([1, 0]), "b": 1}, "(1, 0, 1)"),
+        (
+            spaces.Dict(a=spaces.MultiBinary(2), b=spaces.Discrete(2)),
+            {"a": np.int8([1, 0]), "b": 1},
+            "(1, 0, 1)",
+        ),
         (spaces.Box(2, 5, (1,), np.int32), np.int32([4]), "4"),
     ],
 )
@@ -180,7 +189,7 @@ def test_a_file_names_a_class_a_function_a_model_or_an_id(world):
     assert load_task("my_world:Hall").limit == 7
     assert ts.solve(f"{world}:ready").values.tolist() == [3]
     assert ts.solve(f"{world}:coin", env_args={"prize": "2.5"}).values.tolist() == [2.5]
-    with pytest.raises(InputError, match="Did you mean 'Corridor'|Did you mean 'corridor'"):
+    with pytest.raises(InputError, match=r"Did you mean '[Cc]orridor'"):
         load_task(f"{world}:Coridor")
 
 
@@ -225,7 +234,11 @@ def test_rows_given_as_first_seen_survive_saving_resuming_playing_and_export(tmp
     assert result.q[:, :3].tolist() == [[[-4, -3], [-3, -2], [-2, -1]]] * 2
     assert [result.policy(Board().seen(cell)) for cell in range(3)] == [1, 1, 1]
     assert resumed.evaluate(2)["return"].tolist() == [-3, -3]
-    assert [(row["state"].count("1"), row["value"]) for row in rows[:3]] == [(1, "-3.0"), (1, "-2.0"), (1, "-1.0")]
+    assert [(row["state"].count("1"), row["value"]) for row in rows[:3]] == [
+        (1, "-3.0"),
+        (1, "-2.0"),
+        (1, "-1.0"),
+    ]
     assert len(rows) == 4
 
 

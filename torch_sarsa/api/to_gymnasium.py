@@ -22,5 +22,7 @@ def to_gymnasium(
 
     task = open_task(env, {"env_args": env_args, "max_episode_steps": max_episode_steps})
     if task.live:
-        raise InputError(f"{task.name} is stepped by its own Python code already. Use that environment itself.")
+        raise InputError(
+            f"{task.name} is stepped by its own Python code already. Use that environment itself."
+        )
     return TaskEnv(task)

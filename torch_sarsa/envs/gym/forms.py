@@ -9,6 +9,8 @@ from torch_sarsa.envs.model.labels import Numbered
 
 # None for one number, {"shape": [...], "dtype": name}, {"tuple": [form, ...]} or {"dict": [[key, form], ...]}.
 Form = dict[str, Any] | None
+# What reading the numbers of a value raises if it has another form, or lies outside its space.
+UNREADABLE = (ValueError, TypeError, LookupError, OverflowError)
 
 
 class Forms(NamedTuple):

@@ -12,10 +12,11 @@ import numpy as np
 
 from torch_sarsa.envs.gym.calls import Env, Resetter, close, mask_method, timers, without_bookkeeping
 from torch_sarsa.envs.gym.first_seen import FirstSeen
-from torch_sarsa.envs.gym.forms import Forms, action_at, unboxed
+from torch_sarsa.envs.gym.forms import UNREADABLE, Forms, action_at, unboxed
 from torch_sarsa.envs.gym.generators import Generators
 from torch_sarsa.envs.gym.masks import KEY, PLACES, given_mask, legal_actions
-from torch_sarsa.envs.gym.observations import UNREADABLE, point_encoder, state_encoder
+from torch_sarsa.envs.gym.observations import point_encoder, state_encoder
+from torch_sarsa.envs.gym.spaces import Numbers
 from torch_sarsa.envs.model.labels import Numbered
 from torch_sarsa.envs.stepping.live import Mask, Observation
 from torch_sarsa.envs.task import LiveTask
@@ -47,7 +48,7 @@ class LiveMaker:
     Attributes:
         make: gives an environment for a time limit.
         owned: whether that is a new one, which is then ours to close.
-        ranges: of the numbers in an observation, as its space has them.
+        numbers: those in an observation, as its space has them.
         options: for each reset.
         reseeds: whether a reset without a seed would seed itself afresh, so that each needs one.
         maskless: whether masks were to be obeyed, but the first reset gave none.
@@ -56,7 +57,7 @@ class LiveMaker:
     make: Callable[[int], Env]
     owned: bool
     forms: Forms
-    ranges: tuple[tuple[float, float], ...]
+    numbers: Numbers
     actions: Numbered
     options: Mapping[str, Any] | None
     reseeds: bool
@@ -71,7 +72,7 @@ class GymnasiumLive:
 
     def __init__(self, env: Env, maker: LiveMaker, task: LiveTask) -> None:
         self.env, self.maker, self._task, self._masked = env, maker, task, task.masked
-        inner, (observation, action) = without_bookkeeping(env), maker.forms
+        inner, action = without_bookkeeping(env), maker.forms.action
         self._reset, self._seeds = Resetter(task.name, env, maker.options), Random()
         self._timers, self._mask_method = timers(inner), mask_method(env)
         self._first_action, self._step = maker.actions.first[0], inner.step
@@ -81,10 +82,10 @@ class GymnasiumLive:
         self._encode: Callable[[Any], Observation]
         if isinstance(task.states, FirstSeen):
             self._encode = task.states.row
-        elif isinstance(task.states, Numbered):
-            self._encode = state_encoder(observation, task.states)
+        elif task.states is None:
+            self._encode = point_encoder(maker.numbers)
         else:
-            self._encode = point_encoder(observation, maker.ranges)
+            self._encode = state_encoder(maker.numbers)
         self._steps_left = task.limit
 
     def reset(self, seed: int | None = None) -> tuple[Observation, Mask]:
@@ -166,9 +167,7 @@ class GymnasiumLive:
             return self._encode(unboxed(observation))
         if self._task.ranges:
             with suppress(*UNREADABLE):
-                point = point_encoder(self.maker.forms.observation, self.maker.ranges, 1)(
-                    unboxed(observation)
-                )
+                point = point_encoder(self.maker.numbers, margin=1)(unboxed(observation))
                 warnings.warn(
                     f"{name} gives observations a little outside its observation_space. "
                     "Bins and tiles count them as at its edge.",

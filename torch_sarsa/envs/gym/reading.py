@@ -56,14 +56,13 @@ def live_task(
     if masked and not any(legal_actions(mask, actions.labels().shape, name)):
         raise InputError(f"The action mask of {name} allows no action at the start.")
     # A task that was saved without its forms counted a mask in the observation as part of the state.
-    numbers = numbers_of(observation_space, masked and not (like and like.forms is None))
-    forms = Forms(numbers.form if numbers else None, actions.form)
-    ranges, maskless = numbers.ranges if numbers else (), wanted is None and not masked and not taxi
+    numbers = numbers_of(observation_space, masked and not (like and like.forms is None)) or Numbers(None, ())
+    forms, maskless = Forms(numbers.form, actions.form), wanted is None and not masked and not taxi
     maker = LiveMaker(
         make or (lambda _: env),
         bool(make),
         forms,
-        ranges,
+        numbers,
         actions.labels(),
         request.options,
         reseeds,
@@ -107,29 +106,29 @@ def _first_reset(name: str, env: Env, options: Mapping[str, Any] | None, taxi: b
     return mask, first.drawn() != second.drawn() or generators != own_generators(env)
 
 
-def _fits(task: LiveTask, numbers: Numbers | None) -> bool:
+def _fits(task: LiveTask, numbers: Numbers) -> bool:
     if isinstance(task.states, FirstSeen):
         return True
     if task.states is None:
-        return numbers is not None and len(numbers.ranges) == len(task.ranges or ())
-    return numbers is not None and numbers.size(MAX_INDEX) == len(task.states)
+        return len(numbers.ranges) == len(task.ranges or ())
+    return numbers.size(MAX_INDEX) == len(task.states)
 
 
 def _observations(
-    name: str, env: Env, numbers: Numbers | None, masked: bool, request: Request
+    name: str, env: Env, numbers: Numbers, masked: bool, request: Request
 ) -> tuple[Sequence[str] | Continuous, list[str]]:
     """Return the states or ranges of a task, and notes where that was not plain from its space."""
-    listed = numbers and numbers.size(MAX_LISTED if numbers.form else MAX_INDEX)
-    if numbers and (not numbers.whole or (request.as_numbers and (numbers.boxed or not listed))):
+    listed = numbers.size(MAX_LISTED if numbers.form else MAX_INDEX)
+    if numbers.ranges and (not numbers.whole or (request.as_numbers and (numbers.boxed or not listed))):
         return Continuous(_ranges(env, numbers)), []
-    if numbers and listed:
+    if listed:
         return numbers.labels(), []
     if request.as_numbers:
         raise InputError(
             f"The observations of {name} hold more than numbers, so only a plain table can learn them. "
             "gymnasium.wrappers.FilterObservation can keep the numbers of a Dict."
         )
-    if numbers and len(numbers.ranges) > MAX_NUMBERS:
+    if len(numbers.ranges) > MAX_NUMBERS:
         raise InputError(
             f"An observation of {name} has {len(numbers.ranges):,} numbers, and a table takes at most "
             f"{MAX_NUMBERS:,}. Observe the few that matter, with gymnasium.wrappers.TransformObservation."

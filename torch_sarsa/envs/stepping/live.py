@@ -144,12 +144,12 @@ class LiveStepper:
     def step(self, actions: Sequence[int], progress: Sequence[int], goal: Sequence[int]) -> bool:
         """Step the runs whose progress is short of the goal, and say whether there were any."""
         inbox: Any = self.inbox
-        stepped = False
+        stepped, largest = False, self.largest_reward
         for run, env in enumerate(self._stepped):
             if progress[run] < goal[run]:
                 row, stepped = run * self.stride, True
                 observation, reward, terminated, truncated, mask = env.step(actions[run])
-                if abs(reward) > self.largest_reward:
+                if reward > largest or reward < -largest:
                     raise InputError(
                         f"The environment paid {reward:g}, which is too large for float32. "
                         f"Rescale the rewards, or use {typed(dtype='float64')}."
