@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import torch_sarsa as ts
-from command_line import run
+from command_line import document, run
 from envs.model_reading import best_return
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -116,3 +116,11 @@ def test_a_policy_speaks_in_the_users_own_states_and_actions_and_an_estimate_sta
     for result in (trained, ts.load(tmp_path / "run")[0]):
         assert [result.policy((0, "a")), result.policy((np.int64(1), "b"))] == [(0, 1), -2]
     assert "is an estimate" in run(f"train {tmp_path / 'run' / 'model.safetensors'} --steps 100").output
+
+
+def test_an_example_serves_as_env_on_the_command_line(monkeypatch):
+    monkeypatch.chdir(EXAMPLES.parent)
+
+    answer = document("solve examples/shop.py:shop --env-arg holding=0.5 --gamma 0.95")
+
+    assert answer["start_value"] == pytest.approx(-110.280752)

@@ -58,8 +58,8 @@ class Lister(np.random.Generator):
         self.pending.clear()
         raise Abandoned
 
-    def random(self, size: Any = None, *_: Any, **__: Any) -> "Uniform":
-        if size is not None:
+    def random(self, size: Any = None, dtype: Any = None, out: Any = None) -> "Uniform":
+        if size is not None or out is not None:
             self.give_up("it draws an array with rng.random")
         # A constructor would take as long as a small step function does.
         draw = Uniform()
@@ -154,7 +154,9 @@ class Uniform:
         script, drawn = rng.script, rng.drawn
         rng.drawn = drawn + 1
         if drawn >= len(script):
-            rng.make_room(1)
+            rng.room -= 1
+            if rng.room < 0 or drawn >= MAX_DRAWS or rng.chance < NEGLIGIBLE:
+                rng.make_room(0)
             share = rng.chance / (high - low)
             rng.pending.append((script + _ABOVE, share * (high - threshold)))
             rng.script, rng.chance = script + _BELOW, share * (threshold - low)

@@ -45,19 +45,21 @@ class StepFunction:
     def outcomes(self, state: Any, action: Any, step: Step | None = None) -> Outcomes:
         step, rng, result = step or self.step, self._lister, None
         pending, rng.room = rng.pending, self._most_listed
-        pending.append(((), 1.0))
+        rng.script, rng.chance = (), 1.0
         outcomes: Outcomes = {}
         try:
-            while pending:
-                rng.script, rng.chance = pending.pop()
+            while True:
                 rng.drawn = 0
                 try:
                     result = step(state, action, rng)
                     outcomes[result] = outcomes.get(result, 0.0) + rng.chance
                 except Abandoned:
-                    continue
+                    pass
                 if rng.drawn < len(rng.script):
                     raise self._inconsistent(state, action)
+                if not pending:
+                    break
+                rng.script, rng.chance = pending.pop()
         except Exception as error:
             raise self.explained(error, state, action, result) from error
         self.was_sampled = rng.unlisted != ""
