@@ -1,5 +1,7 @@
 """Short jobs that between them use every learner and option, in few kernels."""
 
+import runpy
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,7 +63,14 @@ def _by_rank(q, mask):
     return 1.0 + (q[:, :, None] > q[:, None, :]).sum(-1).to(q.dtype)
 
 
+def _example(file, name):
+    return runpy.run_path(str(Path(__file__).parent.parent / "examples" / file))[name]
+
+
 JOBS = {
+    "the user's learner": Job(
+        _tangle(), {"algo": _example("count_bonus.py", "CountBonus"), "q_init": 0, "steps": 12}
+    ),
     "sarsa": Job("cliff", {"episodes": 3, "epsilon": "exp:0.9:0.7:0.1", "first_reward_reset": True}),
     "double tree backup": Job(
         _tangle(),

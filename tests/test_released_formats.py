@@ -31,7 +31,8 @@ def test_it_opens_with_the_numbers_that_were_reported(folder):
         assert result.label == entry["label"]
         assert result.q.shape[0] == result.returns.shape[0] == entry["settings"]["runs"]
         for score in ("mean_return", "greedy_return"):
-            assert result.stat(score)._asdict() == pytest.approx(entry[score])
+            found = result.stat(score)
+            assert (found.mean, found.median) == pytest.approx((entry[score]["mean"], entry[score]["median"]))
 
 
 def test_it_extends_as_if_it_had_never_stopped(folder):

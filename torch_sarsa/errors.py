@@ -1,8 +1,11 @@
 """The errors that users are meant to read."""
 
+import sys
+import sysconfig
 from collections.abc import Iterable
 from difflib import get_close_matches
-from traceback import extract_tb
+from pathlib import Path
+from traceback import StackSummary, extract_stack, extract_tb
 
 
 class Message(BaseException):
@@ -32,12 +35,22 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     )
 
 
+def users_line(frames: StackSummary | None = None) -> str:
+    """Return the innermost place among these frames, or on the stack, that is not in torch, here or in Python."""
+    library = Path(sysconfig.get_path("stdlib"))
+    packages = [sys.modules[name].__path__[0] for name in ("torch", "torch_sarsa") if name in sys.modules]
+    for frame in reversed(frames or extract_stack()):
+        path = Path(frame.filename)
+        standard = path.is_relative_to(library) and "site-packages" not in path.parts
+        if not (standard or any(map(path.is_relative_to, packages))):
+            return f" in {frame.filename}, line {frame.lineno}"
+    return ""
+
+
 def failure(what: str, error: Exception) -> InputError:
-    """Return the error for one that the user's own code raised, with the place where it did."""
-    last = extract_tb(error.__traceback__)[-1]
-    return InputError(
-        f"{what} failed in {last.filename}, line {last.lineno}: {type(error).__name__}: {error}"
-    )
+    """Return the error for one that arose in the user's own code, with the place where it did."""
+    kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+    return InputError(f"{what} failed{users_line(extract_tb(error.__traceback__))}: {kind}{error}")
 
 
 class Stopped(Message, RuntimeError):

@@ -102,16 +102,22 @@ class Reckless(State):
         whole = torch.full((tensor.numel() + 2 * MARGIN,), GUARD, dtype=tensor.dtype)
         return whole[MARGIN:-MARGIN].view(tensor.shape).copy_(tensor)
 
-    def step(self):
+    def reach(self):
         index, wide = self.index.int(), self.index.long()
         self.row, self.entry = self.table[index], self.common[index]
         self.table[wide * 0 + 1, wide] = self.owner + 0.5
         self.table[index] = self.owner[:, None].expand(-1, 5) + 0.25
-        when(self.owner % 2 == 0, lambda: self.flags.__setitem__(wide // index, torch.ones_like(index)))
+        when(self.owner % 2 == 0, lambda: self.flags.__setitem__(wide >> 1, torch.ones_like(index)))
+
+    def step(self):
+        """A kernel also survives divisions at which torch raises."""
+        self.reach()
+        index = self.index.int()
+        self.flags[self.index.long() // index] += 0
         self.index = self.index + (index % index.neg() + index // -1) * 0
 
 
-@pytest.mark.parametrize("back_end", BACK_ENDS)
+@pytest.mark.parametrize("back_end", ["eager", *BACK_ENDS])
 @pytest.mark.parametrize(
     "wild",
     [
@@ -121,11 +127,16 @@ class Reckless(State):
     ids=["integers", "floats"],
 )
 def test_wild_indices_stay_within_the_runs_own_memory(back_end, wild):
-    state = Reckless(wild, runs=19)
+    state, reference = Reckless(wild, runs=19), Reckless(wild, runs=19)
+    guarded = [*state.tensors().values(), state.common.tensor]
 
-    run_fused(state, back_end)
+    eager(state.reach)() if back_end == "eager" else run_fused(state, back_end)
 
-    for tensor in [*state.tensors().values(), state.common.tensor]:
+    run_fused(reference, "1 lane")
+    assert torch.equal(state.table.tensor, reference.table.tensor) and torch.equal(
+        state.entry, reference.entry
+    )
+    for tensor in guarded:
         assert (tensor._base[:MARGIN] == GUARD).all() and (tensor._base[-MARGIN:] == GUARD).all()
     assert (state.row == state.owner[:, None]).all()
     assert set(state.entry.tolist()) <= {1, 2, 3}

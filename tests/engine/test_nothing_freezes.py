@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import torch
 
+import torch_sarsa as ts
 from torch_sarsa.engine import MixesRuns, State, Unsupported
 from torch_sarsa.engine.trace.record import record
-from torch_sarsa.learners.custom import UserTarget
 
 
 class Rule(State):
@@ -125,11 +125,12 @@ def test_what_the_engine_lacks_is_named(words, mode):
     ids=["python's randomness", "len", "numel"],
 )
 def test_a_rule_that_varies_by_call_or_by_number_of_runs_is_not_fused(rule):
-    assert "cannot be fused" in UserTarget(rule, {}, 3, torch.float64, runs=8).obstacle
+    with pytest.raises(ts.InputError, match="cannot be fused"):
+        ts.check(rule)
 
 
 def test_a_rule_that_counts_the_runs_only_to_index_them_is_fused():
     def rule(next):
         return next.q[torch.arange(len(next.q)), next.action]
 
-    assert UserTarget(rule, {}, 3, torch.float64, runs=8).obstacle is None
+    assert ts.train("cliff", algo=rule, runs=8, steps=1).engine == "fused"

@@ -32,10 +32,15 @@ def test_a_learner_is_right_in_the_interpreter_and_compiles(name, tmp_path):
 
     with interpreted() as programs:
         found = job.train(runs, engine="fused")
-    (program,) = programs
-    kernel = compiled_for_h100(program, tmp_path)
+    kernel = compiled_for_h100(programs[-1], tmp_path)
 
-    assert found["learner.estimate.weight"].flatten(1).unique(dim=0).shape[0] > runs / 2
+    assert (
+        found["learner.own.q" if "learner.own.q" in found else "learner.estimate.weight"]
+        .flatten(1)
+        .unique(dim=0)
+        .shape[0]
+        > runs / 2
+    )
     assert_same(found, job.train(runs, engine="eager"), exactly=not job.rounds)
     assert_same(found, job.train(runs, engine="fused"), exactly=True)
     assert kernel.asm["cubin"]

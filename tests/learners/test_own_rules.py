@@ -193,7 +193,7 @@ def test_a_value_that_a_rule_closes_over_is_read_again_for_each_job():
         ({"algo": lambda next: next.q[:, 0] - next.q.mean()}, "cannot be used"),
         ({"algo": lambda next: next.q}, r"must return a tensor of shape \[runs\]"),
         ({"algo": lambda next: 1.0}, "not float"),
-        ({"algo": lambda next: next.values}, r"failed on line \d+: AttributeError"),
+        ({"algo": lambda next: next.values}, r"failed in .*test_own_rules.py, line \d+: AttributeError"),
         ({"algo": q_sigma}, "needs a value for sigma"),
         ({"algo": mellowmax, "algo_args": {"omgea": 1}}, "omgea would have no effect"),
         ({"algo": "no_such_module:rule"}, "Cannot import no_such_module"),

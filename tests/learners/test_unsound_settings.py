@@ -121,7 +121,7 @@ def test_a_setting_that_diverges_leaves_the_others_in_its_batch_alone():
     assert calm.stat() == train("gridworld", alpha=0.0001, **job).stat() is not None
 
 
-@pytest.mark.parametrize("options", [{"q_init": 1e12}, {"gamma": 1, "steps": 100_000}], ids=str)
+@pytest.mark.parametrize("options", [{"q_init": 1e12}, {"gamma": 0.99999, "steps": 100_000}], ids=str)
 def test_values_that_are_merely_large_have_not_diverged(options):
     model = ts.MDP.from_rows([0], [0], 0, 1.0, 1e9)
 

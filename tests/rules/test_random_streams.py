@@ -69,9 +69,9 @@ def test_the_largest_word_gives_a_uniform_below_1_and_the_last_legal_choice(dtyp
         def bits(self):
             return torch.tensor([-1], dtype=torch.int32)
 
-    stream = AllOnes(np.array([0]), np.array([0]))
+    stream = AllOnes(np.array([0]), np.array([0]), dtype)
 
-    assert 1 - 1e-7 < stream.uniform(dtype).item() < 1
+    assert 1 - 1e-7 < stream.random().item() < 1
     assert stream.below(7).item() == 6
     assert policies.draw_from(torch.tensor([[0.1] * 10 + [0.0]], dtype=dtype), stream).item() == 9
 
@@ -84,7 +84,7 @@ def test_normal_draws_fall_as_the_bell_curve_says():
     edges = torch.tensor([-2.0, -1.0, 0.0, 1.0, 2.0], dtype=torch.float64)
     half = [0.02275, 0.13591, 0.34134]
 
-    assert_drawn_as(torch.bucketize(streams(DRAWS).normal(torch.float64), edges), half + half[::-1])
+    assert_drawn_as(torch.bucketize(streams(DRAWS).normal(), edges), half + half[::-1])
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32])

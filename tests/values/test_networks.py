@@ -3,6 +3,7 @@ import torch
 from torch import nn
 
 import torch_sarsa as ts
+from scalar_random import Dice
 
 SHORT = {"values": "mlp", "steps": 60, "hidden": 8}
 
@@ -29,16 +30,31 @@ def test_a_network_finds_the_shortest_path_and_is_scored_like_a_table():
 
 @pytest.mark.parametrize("algo", ["sarsa", "expected-sarsa", "q-learning"])
 def test_each_target_takes_the_steps_of_a_single_network_under_torch_adam(algo):
-    # Two states in a ring with one action, so the trajectory is known and all targets agree.
-    ring = ts.MDP.from_rows([0, 1], [0, 0], [1, 0], [1.0, 1.0], [1.0, -2.0], start=[1.0, 0.0])
-    options = {"values": "mlp", "algo": algo, "hidden": 8, "runs": 1, "gamma": 0.9, "q_init": 0.5}
+    # Two states in a ring. With ε 1 the actions do not depend on the values, only on the random numbers.
+    rewards = [[1.0, 3.0], [-2.0, 0.5]]
+    ring = ts.MDP.from_arrays([[[0, 1], [1, 0]]] * 2, rewards, start=0)
+    options = {
+        "values": "mlp",
+        "algo": algo,
+        "hidden": 8,
+        "runs": 1,
+        "gamma": 0.9,
+        "q_init": 0.5,
+        "epsilon": 1,
+    }
     network = ts.train(ring, alpha=0, steps=1, **options).values
-    optimiser = torch.optim.Adam(network.parameters(), lr=0.01, betas=(0.0, 0.999), eps=1e-8)
+    optimiser, dice = torch.optim.Adam(network.parameters(), lr=0.01, betas=(0.0, 0.999), eps=1e-8), Dice(0)
+    actions = [(dice.uniform(), dice.any_of([0, 1]))[1] for _ in range(31)]
     for step in range(30):
-        state, reward = step % 2, (1.0, -2.0)[step % 2]
-        value, following = network(torch.tensor([[state, 1 - state]]))[0, :, 0]
+        state, action = step % 2, actions[step]
+        values, following = network(torch.tensor([[state, 1 - state]]))[0]
+        targets = {
+            "sarsa": following[actions[step + 1]],
+            "expected-sarsa": following.mean(),
+            "q-learning": following.max(),
+        }
         optimiser.zero_grad()
-        ((reward + 0.9 * following.detach() - value) ** 2 / 2).backward()
+        ((rewards[state][action] + 0.9 * targets[algo].detach() - values[action]) ** 2 / 2).backward()
         optimiser.step()
 
     learned = ts.train(ring, alpha=0.01, steps=30, **options).q

@@ -14,7 +14,7 @@ from torch_sarsa.engine.runner import eager, fused
 from torch_sarsa.errors import InputError, unknown
 from torch_sarsa.learners.build import LearnerFactory
 from torch_sarsa.learners.columns import Members
-from torch_sarsa.learners.desk import (
+from torch_sarsa.learners.exchange import (
     ACTION,
     NEXT_ACTION,
     NEXT_STATE,
@@ -23,16 +23,16 @@ from torch_sarsa.learners.desk import (
     TD_ERROR,
     TERMINATED,
     TRUNCATED,
-    Desk,
+    Exchange,
 )
-from torch_sarsa.learners.estimates import Linear
-from torch_sarsa.learners.traces import Traced
 from torch_sarsa.settings.combine import combinations
 from torch_sarsa.settings.options import OPTIONS, Settings, checked
 from torch_sarsa.settings.parsers import Schedule, whole
 from torch_sarsa.study.checks import MAX_ACTIONS, check_tensors, take_tensors
 from torch_sarsa.study.plan import amount, free_memory
+from torch_sarsa.values.linear import Linear
 from torch_sarsa.values.space import Space
+from torch_sarsa.values.traced import Traced
 
 DEFAULTS = {"alpha": 0.1, "gamma": 0.99, "epsilon": 0.1, "runs": 1}
 ACCEPTED = [
@@ -54,7 +54,7 @@ class Agent:
 
     # Setting `agent.epsilon` would change nothing, so it is an error.
     __slots__ = (
-        *("n_states", "n_actions", "settings", "engine", "_given", "_space", "_learner", "_act", "_update"),
+        *("n_states", "n_actions", "settings", "engine", "_given", "_space", "_exchange", "_act", "_update"),
         *("_row", "_legal", "_samples", "_remembers", "_reached", "_promised"),
     )
 
@@ -87,16 +87,18 @@ class Agent:
         if factory.bytes_per_run > free_memory():
             raise InputError(f"This agent needs {amount(factory.bytes_per_run)}, more memory than is free.")
         legal = Memory(torch.ones(1, self.n_states, self.n_actions, dtype=torch.bool))
-        desk = Desk(factory.learner([Members(self.settings, range(1))], legal))
-        self.engine, self._learner = factory.engine, desk.learner
+        self._exchange = exchange = Exchange(factory.agent([Members(self.settings, range(1))], legal), legal)
+        self.engine = factory.engine
         kernels = (
-            fused(desk, "act", "update") if self.engine == "fused" else [eager(desk.act), eager(desk.update)]
+            fused(exchange, "act", "update")
+            if self.engine == "fused"
+            else [eager(exchange.act), eager(exchange.update)]
         )
         self._act: Callable[[], None] = kernels[0]
         self._update: Callable[[], None] = kernels[1]
-        self._row: Any = desk.row.tensor.view(-1).numpy().data
+        self._row: Any = exchange.row.tensor.view(-1).numpy().data
         self._legal = legal.tensor[0].numpy()
-        self._samples = desk.learner.target.samples
+        self._samples = exchange.agent.draws_ahead
         self._remembers = self.settings.n_step > 1 or self.settings.lam is not None
         # The state that the last update reached, unless the episode ended, and the action promised there.
         self._reached: int | None = None
@@ -104,13 +106,13 @@ class Agent:
 
     @property
     def q(self) -> Tensor:
-        """[states, actions]: the table itself, which may be written to. With `double`, the mean of the two."""
-        estimate = self._learner.estimate
-        if isinstance(estimate, Traced) and not estimate.gain.requires_grad:
-            estimate.fold()
-            return estimate.weight.tensor[0]
-        q = estimate.parameters()["weight"][0]
-        if self.settings.double and not q.requires_grad:
+        """[states, actions]: the table itself, which may be written to. With `double` or your own learner, a copy."""
+        values = self._linear()
+        if isinstance(values, Traced) and not values.gain.requires_grad:
+            values.fold()
+            return values.weight.tensor[0]
+        q = self._exchange.agent.learner.parameters()["weight"][0]
+        if (values is None or self.settings.double) and not q.requires_grad:
             # Torch refuses a write to such a copy, where it would otherwise be lost.
             with torch.inference_mode():
                 return q.clone()
@@ -118,20 +120,25 @@ class Agent:
 
     @q.setter
     def q(self, table: Any) -> None:
-        estimate, values = self._learner.estimate, torch.as_tensor(table, dtype=self.q.dtype).clone()
-        if values.shape != self.q.shape or not values.isfinite().all():
+        values, given = self._linear(), torch.as_tensor(table, dtype=self.q.dtype).clone()
+        if values is None:
+            raise InputError("Your own learner works out q by its action_values, so q cannot be set.")
+        if given.shape != self.q.shape or not given.isfinite().all():
             raise InputError(f"q must be {self.n_states} by {self.n_actions} finite numbers.")
-        assert isinstance(estimate, Linear)
-        estimate.weight.tensor.view(-1, *values.shape).copy_(values)
+        values.weight.tensor.view(-1, *given.shape).copy_(given)
+
+    def _linear(self) -> Linear | None:
+        values = getattr(self._exchange.agent.learner, "q", None)
+        return values if isinstance(values, Linear) else None
 
     def __getstate__(self) -> tuple[Any, ...]:
         arguments = self.n_states, self.n_actions, self._given
-        return *arguments, self._learner.tensors(), self._reached, self._promised
+        return *arguments, dict(self._exchange.checkpoint()), self._reached, self._promised
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         n_states, n_actions, given, tensors, *recent = state
         Agent.__init__(self, n_states, n_actions, **given)
-        for path, tensor in self._learner.tensors().items():
+        for path, tensor in self._exchange.checkpoint():
             tensor.copy_(tensors[path])
         self._reached, self._promised = recent
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from copy import copy
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -10,14 +9,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from torch_sarsa.api.targets import expected_sarsa_target, q_learning_target, sarsa_target
 from torch_sarsa.errors import InputError
 from torch_sarsa.learners.build import LearnerFactory
-from torch_sarsa.learners.one_step import Transition
+from torch_sarsa.learners.step import Step
 from torch_sarsa.rules.policies import epsilon_greedy
 from torch_sarsa.rules.targets import moved_toward
+from torch_sarsa.settings.methods import methods_in
 from torch_sarsa.settings.options import ALGORITHMS, checked
 from torch_sarsa.settings.parsers import number, whole
 from torch_sarsa.study.plan import Slice
@@ -97,10 +96,7 @@ def explain_run(env: Any = "cliff", steps: int = 5, skip: int = 0, **options: An
     steps, skip = checked("steps", steps, whole(1, 1000)), checked("skip", skip, whole(0, 100_000))
     study = make_study(env, {**options, "runs": 1})
     settings, task = replace(study.settings[0], engine="eager"), study.task
-    plain = not (
-        settings.double or settings.n_step > 1 or settings.planning_steps or settings.first_reward_reset
-    )
-    if len(study.settings) > 1 or settings.algo not in ALGORITHMS or not plain or settings.lam is not None:
+    if len(study.settings) > 1 or settings.algo not in ALGORITHMS or methods_in(settings):
         raise InputError("explain follows one setting of one-step sarsa, expected-sarsa or q-learning.")
     if task.states is None or settings.values != "table":
         raise InputError(f"explain needs a table of discrete states, which {task.name} does not have.")
@@ -113,40 +109,34 @@ def explain_run(env: Any = "cliff", steps: int = 5, skip: int = 0, **options: An
 
 def _next_step(session: Session) -> dict[str, Any]:
     """Take one step of a session of one run, and explain it from the table and the rates as they were before."""
-    loop, learner, task = session.loop, session.loop.learner, session.study.task
-    assert task.states is not None
-    table, state, action = learner.estimate.parameters()["weight"][0], int(loop.state), int(loop.action)
-    old_row = table[state].clone()
-    clock, alpha, exploration = copy(learner.clock), copy(learner.alpha), copy(learner.behaviour.rate)
-    seen: list[tuple[Transition, Tensor | None]] = []
-    loop.on_step = lambda step, drawn: seen.append((step, drawn))
+    loop, task, table = session.loop, session.study.task, session.parameters()["weight"][0]
+    states, seen = task.states or (), list[tuple[Step, dict[str, Any]]]()
+
+    def note(step: Step) -> None:
+        q_next = table[int(step.next_state)]
+        before = {"q": float(table[int(step.state), int(step.action)]), "q_next": q_next.tolist()}
+        policy = {
+            "pi_next": step.next_policy.probabilities(q_next[None])[0].tolist(),
+            "mask": step.next_mask[0].tolist(),
+        }
+        seen.append((step, before | policy | {"alpha": float(step.alpha), "reward": float(step.reward)}))
+
+    loop.on_step = note
     session.advance(len(session.edges), steps=1)
-    ((step, drawn),) = seen
-    next_state, terminated, truncated = int(step.next_x), bool(step.terminated), bool(step.truncated)
-    q_next = old_row if next_state == state else table[next_state]
-    choice = learner.choice(step.next_x, q_next[None])._replace(clock=clock)
-    behaviour = copy(learner.behaviour)
-    behaviour.rate = exploration
-    if drawn is None and not (terminated or truncated):
-        drawn = loop.action
+    ((step, numbers),) = seen
+    state, action, terminated = int(step.state), int(step.action), bool(step.terminated)
+    drawn = loop.action if step.drawn is None and not step.ended else step.drawn
+    next_action = None if drawn is None else int(drawn)
     update = explain_update(
-        float(old_row[action]),
-        float(step.reward),
-        q_next.tolist(),
-        next_action=None if drawn is None else int(drawn),
-        alpha=float((learner.alpha if learner.alpha.counts_visits else alpha).latest(clock)),
-        gamma=session.factory.like.gamma,
-        pi_next=behaviour.probabilities(choice)[0].tolist(),
-        mask=None if choice.mask is None else choice.mask[0].tolist(),
-        terminated=terminated,
+        **numbers, next_action=next_action, gamma=session.factory.like.gamma, terminated=terminated
     )
     return update | {
-        "step": int(learner.clock.steps),
+        "step": int(session.steps()[0]),
         "algo": session.factory.like.algo,
-        "state": task.states[state],
+        "state": states[state],
         "action": task.actions[action],
-        "next_state": task.states[next_state],
+        "next_state": states[int(step.next_state)],
         "actions": list(task.actions),
-        "truncated": truncated and not terminated,
+        "truncated": bool(step.truncated) and not terminated,
         "learned": float(table[state, action]),
     }

@@ -12,6 +12,8 @@ DTYPES = (torch.bool, torch.int32, torch.int64, torch.float32, torch.float64)
 class Unsupported(Exception):
     """The code does something that the fused engine cannot."""
 
+    place = ""
+
 
 class MixesRuns(Unsupported):
     """The code lets one run depend on another."""
@@ -83,8 +85,11 @@ Statement = Read | Write | Branch
 
 @dataclass(eq=False)
 class Program:
+    """`problems` are those of its `require`s. If it has any, a last slot holds which one a run met, from 1."""
+
     slots: list[Slot]
     body: list[Statement]
+    problems: list[str] = field(default_factory=list)
 
     def accesses(self) -> Iterator[Read | Write]:
         pending = list(reversed(self.body))

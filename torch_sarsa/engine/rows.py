@@ -6,7 +6,7 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
-from torch_sarsa.engine.state import interpreter
+from torch_sarsa.engine.interpreter import interpreter
 
 
 def ordered_sum(row: Tensor) -> Tensor:

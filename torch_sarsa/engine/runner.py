@@ -7,9 +7,11 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from torch_sarsa.engine.interpreter import Eager, Violated, interpreting
 from torch_sarsa.engine.llvm.compile import CpuKernel, choose_lanes
+from torch_sarsa.engine.memory import Memory
 from torch_sarsa.engine.program import Unsupported
-from torch_sarsa.engine.state import Eager, Memory, State, interpreting
+from torch_sarsa.engine.state import State, is_ours
 from torch_sarsa.engine.trace.record import arguments, record
 
 MAX_KERNELS = 64
@@ -19,7 +21,7 @@ class Kernel(Protocol):
     def bind(self, tensors: Sequence[Tensor], runs: int, threads: int) -> Callable[[], None]: ...
 
 
-_kernels: dict[tuple[object, ...], Kernel] = {}
+_kernels: dict[tuple[object, ...], tuple[Kernel, list[str]]] = {}
 
 
 def eager(step: Callable[[], object], threads: int | None = None) -> Callable[[], None]:
@@ -51,10 +53,7 @@ def fused(
     Raises:
         Unsupported: the step, or its device, needs the eager engine.
     """
-    for _, owner, name, value in state.walk():
-        if isinstance(value, Tensor):
-            # Eager code may have left two variables as views of one another.
-            setattr(owner, name, value.clone(memory_format=torch.contiguous_format))
+    state.own_variables()
     tensors = arguments(state)
     per_run = list(state.tensors().values())
     runs, device = len(per_run[0]), per_run[0].device
@@ -64,16 +63,31 @@ def fused(
     assert all(len(tensor) == runs for tensor in per_run)
     assert all(tensor.is_contiguous() and tensor.device == device for tensor in tensors)
     lanes = choose_lanes(runs, lanes) if device.type == "cpu" else 0
-    signature = (type(state), device.type, lanes, torch.get_default_dtype(), _signature(state))
+    threads = threads or torch.get_num_threads()
+    # Other people's code may read a global that has changed, so it is recorded again every time.
+    reusable = is_ours(state) and all(is_ours(value) for *_, value in state.walk())
+    signature = reusable and (type(state), device.type, lanes, torch.get_default_dtype(), _signature(state))
 
-    def kernel(method: str) -> Kernel:
-        if (method, signature) not in _kernels:
+    def bound(method: str) -> Callable[[], None]:
+        if not reusable or (method, signature) not in _kernels:
             if len(_kernels) >= MAX_KERNELS:
                 _kernels.clear()
             _kernels[method, signature] = _compile(state, method, device, lanes)
-        return _kernels[method, signature]
+        kernel, problems = _kernels[method, signature]
+        if not problems:
+            return kernel.bind(tensors, runs, threads)
+        met = torch.zeros(runs, dtype=torch.int32, device=device)
+        run = kernel.bind([*tensors, met], runs, threads)
 
-    return [kernel(method).bind(tensors, runs, threads or torch.get_num_threads()) for method in methods]
+        def checked() -> None:
+            run()
+            if first := max(met.tolist()):
+                met.zero_()
+                raise Violated(problems[first - 1])
+
+        return checked
+
+    return [bound(method) for method in methods]
 
 
 def device_obstacle(device: torch.device) -> str | None:
@@ -87,14 +101,15 @@ def device_obstacle(device: torch.device) -> str | None:
     return launch_obstacle()
 
 
-def _compile(state: State, method: str, device: torch.device, lanes: int) -> Kernel:
+def _compile(state: State, method: str, device: torch.device, lanes: int) -> tuple[Kernel, list[str]]:
     if obstacle := device_obstacle(device):
         raise Unsupported(obstacle)
+    program = record(state, getattr(state, method))
     if device.type == "cpu":
-        return CpuKernel(record(state, getattr(state, method)), lanes)
+        return CpuKernel(program, lanes), program.problems
     from torch_sarsa.engine.triton.compile import GpuKernel
 
-    return GpuKernel(record(state, getattr(state, method)))
+    return GpuKernel(program), program.problems
 
 
 def _signature(state: State) -> object:

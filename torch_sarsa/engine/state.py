@@ -1,79 +1,57 @@
-"""What a step is written with: per-run variables, indexed memory and masked control flow.
+"""The object that a step belongs to, and the keys under which it is saved."""
 
-A step is a method of a `State`, written for all N runs at once. Inside `repeat` and `when`, assignments and
-stores touch only the runs for which the condition holds. The `Interpreter` in force gives these their meaning:
-`Eager` here does them at once, and the recorder writes them down.
-"""
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Protocol
-
-import numpy as np
 import torch
 from torch import Tensor
 
-Index = Tensor | int | tuple[Tensor | int, ...]
+from torch_sarsa.engine.interpreter import active
+from torch_sarsa.engine.memory import Memory
 
 
-class Memory:
-    """A tensor [N, ...] that each run indexes for itself, or one without a run axis that all of them read.
+def keys(same: str = "", **other: str | None) -> dict[str, str | None]:
+    """Return the key of each attribute in a checkpoint: its own name if it is in `same`, and otherwise as given.
 
-    An index is [N] or [N, T], and axes left over come back whole: for [N, S, A], `memory[state]` is [N, A].
-    No index, however wrong, reaches outside the run's own part.
+    A state's key is the prefix of its own keys, and may be empty. None marks what need not be saved.
     """
+    return {name: name for name in same.split()} | other
 
-    def __init__(self, tensor: Tensor, *, shared: bool = False) -> None:
-        self.tensor = tensor.contiguous()
-        self.shared = shared
 
-    @classmethod
-    def zeros(cls, *shape: int, dtype: torch.dtype) -> "Memory":
-        """NumPy's zeros take memory only once written, and in huge pages, which makes large tables faster."""
-        return cls(torch.from_numpy(np.zeros(shape, str(dtype).removeprefix("torch."))))
-
-    @property
-    def shape(self) -> torch.Size:
-        """The shape of one run's part."""
-        return self.tensor.shape if self.shared else self.tensor.shape[1:]
-
-    def __getitem__(self, index: Index) -> Tensor:
-        return interpreter().load(self, *self._locate(index))
-
-    def __setitem__(self, index: Index, value: Tensor) -> None:
-        assert not self.shared
-        interpreter().store(self, *self._locate(index), value.to(self.tensor.dtype))
-
-    def _locate(self, index: Index) -> tuple[Tensor, torch.Size]:
-        """Return which row is meant, with the indexed axes flattened, and the shape of a row."""
-        row, *rest = index if isinstance(index, tuple) else (index,)
-        assert isinstance(row, Tensor)
-        row = row.int() if self.shape.numel() < 2**31 else row.long()
-        for size, part in zip(self.shape[1:], rest, strict=False):
-            row = row * size + part
-        return row, self.shape[1 + len(rest) :]
+def is_ours(value: object) -> bool:
+    """Say whether a class, function or object is known to read no global that could change."""
+    return getattr(value, "__module__", "builtins").partition(".")[0] in ("builtins", "torch", "torch_sarsa")
 
 
 class State:
     """An object whose tensor attributes, each [N, ...], are variables that persist from step to step.
 
-    Attributes may also be `Memory`, other states, or hashable constants. Assign to a variable, and never
-    change it in place as `+=` does: only assignment obeys the mask.
+    Attributes may also be memories, other states, lists of those, or constants.
+
+    Attributes:
+        saved: from `keys`. It adds to that of the base classes. An attribute that is left out is saved by name.
     """
 
+    saved: ClassVar[Mapping[str, str | None]] = {}
+
+    def __init_subclass__(cls) -> None:
+        cls.saved = {k: v for base in reversed(cls.__mro__) for k, v in vars(base).get("saved", {}).items()}
+        if not is_ours(cls):
+            # Our own steps never change a variable in place, and run faster eagerly without the copies.
+            cls.__getattribute__, cls.__setattr__ = _borrow, _hand_over  # type: ignore[method-assign, assignment]
+
     def __setattr__(self, name: str, value: Any) -> None:
-        active = _ACTIVE.get()
-        if active is None:
-            object.__setattr__(self, name, value)
+        if interpreter := active.get():
+            interpreter.assign(self, name, value)
         else:
-            active.assign(self, name, value)
+            object.__setattr__(self, name, value)
 
     if not TYPE_CHECKING:
 
         def __getattr__(self, name):
-            # The recorder takes the variables away, so that it sees them being read.
-            return interpreter().read(self, name)
+            # The recorder takes our variables away, so that it sees them being read.
+            interpreter = active.get()
+            return interpreter.read(self, name) if interpreter and interpreter.runs else _missing(self, name)
 
     def zero(self, *names: str) -> None:
         """Set the named variables to 0."""
@@ -83,7 +61,7 @@ class State:
     def walk(self, prefix: str = "", seen: set[int] | None = None) -> Iterator[tuple[str, "State", str, Any]]:
         """Yield (path, owner, name, value) for every attribute, going once into each state that it holds."""
         seen = set() if seen is None else seen
-        for name, value in list(vars(self).items()):
+        for name, value in self._parts():
             if isinstance(value, State | Memory):
                 if id(value) in seen:
                     continue
@@ -93,12 +71,27 @@ class State:
                 yield from value.walk(f"{prefix}{name}.", seen)
 
     def tensors(self) -> dict[str, Tensor]:
-        """Return every tensor that has a run axis, by path: all that a run needs to carry on."""
-        return {
-            path: value.tensor if isinstance(value, Memory) else value
-            for path, _, _, value in self.walk()
-            if isinstance(value, Tensor) or (isinstance(value, Memory) and not value.shared)
-        }
+        """Return every tensor that has a run axis, by path."""
+        return {path: own for path, _, _, value in self.walk() if (own := _per_run(value)) is not None}
+
+    def checkpoint(self, prefix: str = "") -> Iterator[tuple[str, Tensor]]:
+        """Yield all that the runs need to carry on, by its declared keys. Tensors that are equal may share one."""
+        for name, value in self._parts():
+            if (key := self.saved.get(name, name)) is None:
+                continue
+            if isinstance(value, State):
+                yield from value.checkpoint(f"{prefix}{key}." if key else prefix)
+            elif (own := _per_run(value)) is not None:
+                yield prefix + key, own
+
+    def own_variables(self) -> None:
+        """Give each variable memory of its own, to be changed in place. One that has it already keeps it."""
+        seen = set()
+        for _, owner, name, value in self.walk():
+            if isinstance(value, Tensor) and (id(value) in seen or not hasattr(value, "owned")):
+                value = value.clone(memory_format=torch.contiguous_format)
+                vars(value)["owned"], vars(owner)[name] = True, value
+            seen.add(id(value))
 
     def move_to(self, device: torch.device) -> None:
         for _, owner, name, value in self.walk():
@@ -107,96 +100,30 @@ class State:
             elif isinstance(value, Tensor):
                 setattr(owner, name, value.to(device))
 
-
-class Interpreter(Protocol):
-    def read(self, owner: State, name: str) -> Tensor: ...
-    def assign(self, owner: State, name: str, value: Tensor) -> None: ...
-    def load(self, memory: Memory, row: Tensor, shape: torch.Size) -> Tensor: ...
-    def store(self, memory: Memory, row: Tensor, shape: torch.Size, value: Tensor) -> None: ...
-    def branch(self, condition: Callable[[], Tensor], body: Callable[[], object], kind: str) -> None: ...
-    def reduce(self, name: str, row: Tensor, *extra: Tensor) -> Tensor | None:
-        """Return the result of a function of `rows`, or None to have it computed by torch."""
+    def _parts(self) -> Iterator[tuple[str, Any]]:
+        for name, value in list(vars(self).items()):
+            yield name, value
+            if type(value) in (list, tuple, dict):
+                items = value.items() if isinstance(value, dict) else enumerate(value)
+                yield from ((f"{name}.{k}", item) for k, item in items if isinstance(item, State | Memory))
 
 
-class Eager:
-    """Does each operation at once, in torch, where autograd and a debugger see it."""
-
-    def __init__(self) -> None:
-        self.mask: Tensor | None = None
-
-    def read(self, owner: State, name: str) -> Tensor:
-        raise AttributeError(f"{type(owner).__name__} has no attribute {name!r}")
-
-    def assign(self, owner: State, name: str, value: Tensor) -> None:
-        old = vars(owner)[name]
-        value = value.to(old.dtype)
-        if self.mask is not None:
-            value = torch.where(_along_runs(self.mask, old.ndim), value, old)
-        vars(owner)[name] = value
-
-    def load(self, memory: Memory, row: Tensor, shape: torch.Size) -> Tensor:
-        return memory.tensor.view(-1, *shape)[self._rows(memory, row, shape)]
-
-    def store(self, memory: Memory, row: Tensor, shape: torch.Size, value: Tensor) -> None:
-        rows = self._rows(memory, row, shape)
-        if self.mask is not None:
-            rows, value = rows[self.mask], value[self.mask]
-        memory.tensor.view(-1, *shape)[rows] = value
-
-    def branch(self, condition: Callable[[], Tensor], body: Callable[[], object], kind: str) -> None:
-        outer = self.mask
-        while True:
-            mask = condition() if self.mask is None else condition() & self.mask
-            active = int(mask.count_nonzero())
-            if not active:
-                break
-            self.mask = None if active == len(mask) else mask
-            body()
-            if kind != "repeat":
-                break
-        self.mask = outer
-
-    def reduce(self, name: str, row: Tensor, *extra: Tensor) -> None:
-        return None
-
-    @staticmethod
-    def _rows(memory: Memory, row: Tensor, shape: torch.Size) -> Tensor:
-        count = memory.shape.numel() // shape.numel()
-        row = row.clamp(0, count - 1)
-        if memory.shared:
-            return row
-        return row + _along_runs(torch.arange(0, len(row) * count, count, device=row.device), row.ndim)
+def _per_run(value: object) -> Tensor | None:
+    if isinstance(value, Memory):
+        return None if value.shared else value.tensor
+    return value if isinstance(value, Tensor) else None
 
 
-_ACTIVE: ContextVar[Interpreter | None] = ContextVar("interpreter", default=None)
+def _missing(state: State, name: str) -> Any:
+    raise AttributeError(f"{type(state).__name__} has no attribute {name!r}")
 
 
-def interpreter() -> Interpreter:
-    return _ACTIVE.get() or Eager()
+def _borrow(state: State, name: str) -> Any:
+    value = object.__getattribute__(state, name)
+    if isinstance(value, Tensor) and name in vars(state) and (interpreter := active.get()):
+        return interpreter.read(state, name)
+    return value
 
 
-@contextmanager
-def interpreting(active: Interpreter) -> Iterator[None]:
-    token = _ACTIVE.set(active)
-    try:
-        yield
-    finally:
-        _ACTIVE.reset(token)
-
-
-def repeat(condition: Callable[[], Tensor], body: Callable[[], object]) -> None:
-    """Run `body` for each run for as long as its [N] condition holds."""
-    interpreter().branch(condition, body, "repeat")
-
-
-def when(condition: Tensor, body: Callable[[], object], *, rare: bool = False) -> None:
-    """Run `body` once for the runs whose [N] condition holds.
-
-    Args:
-        rare: few runs need this long body at the same time, so the CPU does better to take them one by one.
-    """
-    interpreter().branch(lambda: condition, body, "rare" if rare else "when")
-
-
-def _along_runs(values: Tensor, ndim: int) -> Tensor:
-    return values if ndim == 1 else values.view(-1, *[1] * (ndim - 1))
+def _hand_over(state: State, name: str, value: Any) -> None:
+    State.__setattr__(state, name, value.clone() if isinstance(value, Tensor) and active.get() else value)

@@ -7,22 +7,17 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torch_sarsa.engine import State, ordered_sum
+from torch_sarsa.engine import State, keys, ordered_sum
 from torch_sarsa.rules import policies
 from torch_sarsa.rules.random import Stream
 from torch_sarsa.rules.schedules import Clock, Rate
 
 
-class Choice(NamedTuple):
-    """A state in which to choose: [N, A] values, legal actions and, on demand, how often each was taken."""
-
-    q: Tensor
-    mask: Tensor | None
-    clock: Clock
-    visits: Callable[[], Tensor]
-
-
 class Behaviour(State):
+    """A behaviour policy. Its methods take [N, A] values, and the `Choice` of the state that has them."""
+
+    saved = keys("rate")
+
     def __init__(self, rate: Rate) -> None:
         self.rate = rate
 
@@ -30,44 +25,73 @@ class Behaviour(State):
     def counts_visits(self) -> bool:
         return self.rate.counts_visits
 
-    def level(self, choice: Choice) -> Tensor:
-        return self.rate.at(choice.clock, lambda: ordered_sum(choice.visits()) + 1)
-
-    def probabilities(self, choice: Choice) -> Tensor:
+    def probabilities(self, q: Tensor, at: "Choice") -> Tensor:
         raise NotImplementedError
 
-    def draw(self, choice: Choice, stream: Stream) -> Tensor:
-        return policies.draw_from(self.probabilities(choice), stream)
+    def draw(self, q: Tensor, at: "Choice") -> Tensor:
+        return policies.draw_from(self.probabilities(q, at), at.rng)
+
+
+class Choice(NamedTuple):
+    """The behaviour policy in one state of each run, such as ε-greedy with its present ε among the legal actions.
+
+    Attributes:
+        legal: [N, A], or None where the task has no illegal actions.
+        visits: gives [N, A], how often each action was taken here, if the policy counts that.
+    """
+
+    behaviour: Behaviour
+    legal: Tensor | None
+    visits: Callable[[], Tensor]
+    clock: Clock
+    rng: Stream
+    n_actions: int
+
+    def draw(self, q: Tensor) -> Tensor:
+        """Return [N] actions, chosen by these [N, A] values."""
+        return self.behaviour.draw(q, self)
+
+    def probabilities(self, q: Tensor) -> Tensor:
+        """Return [N, A], the chance that `draw` gives each action."""
+        return self.behaviour.probabilities(q, self)
+
+    @property
+    def mask(self) -> Tensor:
+        """[N, A], true at the legal actions."""
+        if self.legal is not None:
+            return self.legal.clone()
+        return self.clock.steps.new_ones((len(self.clock.steps), self.n_actions), dtype=torch.bool)
+
+    @property
+    def rate(self) -> Tensor:
+        """[N], the policy's ε, temperature or c."""
+        return self.behaviour.rate.at(self.clock, lambda: ordered_sum(self.visits()) + 1).clone()
 
 
 class EpsilonGreedy(Behaviour):
-    def probabilities(self, choice: Choice) -> Tensor:
-        return policies.epsilon_greedy(choice.q, self.level(choice), choice.mask)
+    def probabilities(self, q: Tensor, at: Choice) -> Tensor:
+        return policies.epsilon_greedy(q, at.rate, at.legal)
 
-    def draw(self, choice: Choice, stream: Stream) -> Tensor:
-        return policies.draw_epsilon_greedy(choice.q, self.level(choice), choice.mask, stream)
+    def draw(self, q: Tensor, at: Choice) -> Tensor:
+        return policies.draw_epsilon_greedy(q, at.rate, at.legal, at.rng)
 
 
 class Softmax(Behaviour):
-    def probabilities(self, choice: Choice) -> Tensor:
-        return policies.softmax(choice.q, self.level(choice), choice.mask)
+    def probabilities(self, q: Tensor, at: Choice) -> Tensor:
+        return policies.softmax(q, at.rate, at.legal)
 
 
 class UpperBound(Behaviour):
     """Greedy in the upper confidence bounds."""
 
-    @property
-    def counts_visits(self) -> bool:
-        return True
+    counts_visits = True
 
-    def bounds(self, choice: Choice) -> Tensor:
-        return policies.upper_bound(choice.q, choice.visits(), self.level(choice))
+    def probabilities(self, q: Tensor, at: Choice) -> Tensor:
+        return policies.greedy(policies.upper_bound(q, at.visits(), at.rate), at.legal)
 
-    def probabilities(self, choice: Choice) -> Tensor:
-        return policies.greedy(self.bounds(choice), choice.mask)
-
-    def draw(self, choice: Choice, stream: Stream) -> Tensor:
-        return policies.draw_among(policies.best_actions(self.bounds(choice), choice.mask), stream)
+    def draw(self, q: Tensor, at: Choice) -> Tensor:
+        bounds = policies.upper_bound(q, at.visits(), at.rate)
+        return policies.draw_among(policies.best_actions(bounds, at.legal), at.rng)
 
 
 class Custom(Behaviour):
@@ -79,10 +103,13 @@ class Custom(Behaviour):
     def __init__(self, rate: Rate, weights: Callable[[Tensor, Tensor, Tensor], Tensor]) -> None:
         self.rate, self.weights = rate, weights
 
-    def probabilities(self, choice: Choice) -> Tensor:
-        mask = torch.ones_like(choice.q, dtype=torch.bool) if choice.mask is None else choice.mask
-        weights = self.weights(choice.q, mask, self.level(choice)[:, None])
+    def probabilities(self, q: Tensor, at: Choice) -> Tensor:
+        mask = at.mask
+        weights = self.weights(q, mask, at.rate[:, None])
         weights = torch.where(mask & (weights > 0), weights, 0.0)
         total = ordered_sum(weights)
         weights = torch.where(((total > 0) & (total < math.inf))[:, None], weights, mask.to(weights.dtype))
-        return (weights / ordered_sum(weights)[:, None]).to(choice.q.dtype)
+        return (weights / ordered_sum(weights)[:, None]).to(q.dtype)
+
+
+BEHAVIOURS = {"epsilon-greedy": EpsilonGreedy, "softmax": Softmax, "ucb": UpperBound}

@@ -1,10 +1,9 @@
-"""Builds the learner for a batch of runs from their settings."""
+"""Builds the agent for a batch of runs from their settings."""
 
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
@@ -12,30 +11,28 @@ from torch import Tensor
 from torch_sarsa.engine import Memory
 from torch_sarsa.engine.runner import device_obstacle
 from torch_sarsa.errors import InputError, SlowEngineWarning
-from torch_sarsa.learners import behaviour
+from torch_sarsa.learners.agent import BatchAgent
+from torch_sarsa.learners.behaviour import BEHAVIOURS, Behaviour, Custom
 from torch_sarsa.learners.columns import Columns, Members
-from torch_sarsa.learners.custom import UserPolicy, UserTarget
-from torch_sarsa.learners.estimates import Double, Estimate, Linear
-from torch_sarsa.learners.n_step import NStep, Window
-from torch_sarsa.learners.network import Network
-from torch_sarsa.learners.one_step import Learner
-from torch_sarsa.learners.planning import Experience
-from torch_sarsa.learners.traces import Lambda, Traced
-from torch_sarsa.rules import schedules
-from torch_sarsa.rules.targets import TARGETS
+from torch_sarsa.learners.one_step import OneStep
+from torch_sarsa.learners.protocol import Learner, ValueLearner
+from torch_sarsa.learners.trial import STATES, Trial, Verdict, examine
+from torch_sarsa.learners.user_code import UserLearner, UserPolicy, UserTarget, called, name_of, numbers_for
+from torch_sarsa.rules.schedules import Rate
+from torch_sarsa.rules.targets import TARGETS, Target
+from torch_sarsa.settings.methods import METHODS_OFF, methods_in
 from torch_sarsa.settings.options import LINEAR_VALUES, OPTIONS, Settings
 from torch_sarsa.settings.parsers import Schedule
 from torch_sarsa.values.choose import make_module
+from torch_sarsa.values.features import Features
+from torch_sarsa.values.interface import Values
+from torch_sarsa.values.linear import Linear
+from torch_sarsa.values.network import Network
 from torch_sarsa.values.space import Space
 
 # With more, SIMD does as well along one run's row of actions, and compiles far sooner.
 MOST_ACTIONS_IN_LANES = 40
 RATES = ("alpha", "epsilon", "temperature", "ucb_c")
-BEHAVIOURS = {
-    "epsilon-greedy": behaviour.EpsilonGreedy,
-    "softmax": behaviour.Softmax,
-    "ucb": behaviour.UpperBound,
-}
 
 
 def structure(settings: Settings) -> Hashable:
@@ -46,12 +43,12 @@ def structure(settings: Settings) -> Hashable:
             schedule = Schedule.parse(shape[name])
             shape[name] = schedule.kind, schedule.kind != "constant" and schedule.numbers == (1,)
     shape |= {"lam": settings.lam is None, "planning_steps": settings.planning_steps > 0}
-    return repr(shape)
+    return repr(shape), id(settings.algo) * callable(settings.algo)
 
 
 @dataclass
 class LearnerFactory:
-    """Makes learners for settings of one `structure`.
+    """Makes agents for settings of one `structure`.
 
     Attributes:
         like: any one of those settings, with the runs of them all.
@@ -67,33 +64,15 @@ class LearnerFactory:
         return torch.float64 if self.like.dtype == "float64" else torch.float32
 
     @cached_property
-    def user_code(self) -> dict[str, Any]:
-        return {
-            name: kind(self.like[name], self.like.algo_args, self.space.n_actions, self.dtype, self.like.runs)
-            for name, kind in (("algo", UserTarget), ("policy", UserPolicy))
-            if callable(self.like[name])
-        }
-
-    @cached_property
     def engine(self) -> str:
         """The engine to run on: fused or eager."""
-        obstacle = None if self.like.engine == "eager" else self._obstacle()
+        own = self._verdict.obstacle
+        obstacle = None if self.like.engine == "eager" else self._obstacle() or own
         if obstacle and self.like.engine == "fused":
             raise InputError(f"engine fused is not possible: {obstacle}.")
-        if obstacle and any(obstacle == code.obstacle for code in self.user_code.values()):
-            warnings.warn(
-                f"{obstacle}. It runs on the much slower eager engine.", SlowEngineWarning, stacklevel=2
-            )
+        if obstacle and obstacle == own:
+            warnings.warn(f"{own}. It runs on the much slower eager engine.", SlowEngineWarning, stacklevel=2)
         return "eager" if obstacle or self.like.engine == "eager" else "fused"
-
-    def _obstacle(self) -> str | None:
-        if missing := device_obstacle(torch.device(self.like.device)):
-            return missing
-        if self.like.values not in LINEAR_VALUES:
-            return "a network learns by autograd, on the eager engine"
-        if any(tensor.requires_grad for tensor in self.tensors.values()):
-            return "gradients pass only through the eager engine"
-        return next((code.obstacle for code in self.user_code.values() if code.obstacle), None)
 
     @property
     def lanes(self) -> int:
@@ -106,72 +85,104 @@ class LearnerFactory:
     def parameters(self) -> int:
         """How many numbers one run learns."""
         if self.like.values in LINEAR_VALUES:
-            return self.space.features(self.like.bins, self.like.tilings).size * self.space.n_actions
+            return self._features.size * self.space.n_actions
         with torch.random.fork_rng(devices=[]):
             return sum(parameter.numel() for parameter in make_module(self.like, self.space, 1).parameters())
 
     @property
     def bytes_per_run(self) -> int:
-        """About how much memory one run's learner takes."""
-        like = self.like
+        """About how much memory one run's agent takes."""
+        like, extra = self.like, self.like.n_step * 8 * (3 + (self.like.tilings or 1))
         counts = sum(str(like[name]).startswith("1/visits") for name in RATES) + (like.policy == "ucb")
-        copies = (1 + counts + like.first_reward_reset) * (1 + 1.5 * like.double)
-        copies += 3 * (like.lam is not None) + 3 * (like.planning_steps > 0)
+        copies = 1 + counts * (1 + like.double) + sum(method.copies for method in methods_in(like).values())
         copies += 8 * (like.values not in LINEAR_VALUES)
-        window = like.n_step * 8 * (3 + (like.tilings or 1))
-        return int(self.parameters * self.dtype.itemsize * copies) + window
+        if self._is_class:
+            extra += sum(tensor.nbytes for tensor in self._learner(self._batch(1)).tensors().values())
+        return int(self.parameters * self.dtype.itemsize * copies) + extra
 
-    def learner(self, members: Sequence[Members], legal: Memory | None) -> Learner:
-        like, batch, space = self.like, Columns(members, self.dtype, self.tensors), self.space
-        estimate, alpha, explorer = self._estimate(batch), batch.rate("alpha"), self._behaviour(batch)
-        pairs = (batch.size, space.features(like.bins).size if like.values == "table" else 0, space.n_actions)
-        parts: dict[str, Any] = {
-            "target": self.user_code["algo"].target() if callable(like.algo) else TARGETS[like.algo],
-            "estimate": estimate,
-            "behaviour": explorer,
-            "alpha": alpha,
-            "gamma": batch.column("gamma"),
-            "stream": batch.stream(),
-            "clock": schedules.Clock(batch.size),
-            "legal": legal,
-            "visits": Memory.zeros(*pairs, dtype=self.dtype) if explorer.counts_visits else None,
-            "updates": None,
-            "first_reward_reset": like.first_reward_reset,
-            "experience": None,
-        }
-        if isinstance(estimate, Linear) and (alpha.counts_visits or like.first_reward_reset):
-            parts["updates"] = Memory.zeros(*estimate.weight.tensor.shape, dtype=self.dtype)
-        if like.planning_steps:
-            parts["experience"] = Experience(
-                batch.column("planning_steps", torch.int32), *pairs[1:], self.dtype
-            )
-        if like.lam is not None:
-            old_value = torch.zeros(batch.size, dtype=self.dtype)
-            return Lambda(**parts, lam=batch.column("lam"), kind=str(like.trace), old_value=old_value)
-        if like.n_step > 1:
-            return NStep(**parts, window=Window(batch.size, like.n_step, like.tilings or 1, self.dtype))
-        return Learner(**parts)
+    def agent(self, members: Sequence[Members], legal: Memory | None) -> BatchAgent:
+        """Return a new agent for these runs. `legal` is [S, A], where some actions are not."""
+        agent = self._agent(Columns(members, self.dtype, self.tensors), legal, self._verdict.draws_ahead)
+        if isinstance(agent.learner, UserLearner):
+            agent.learner.engine = self.engine
+        return agent
 
-    def _estimate(self, batch: Columns) -> Estimate:
+    @property
+    def _features(self) -> Features:
+        return self.space.features(self.like.bins, self.like.tilings)
+
+    @property
+    def _is_class(self) -> bool:
+        return isinstance(self.like.algo, type) and issubclass(self.like.algo, Learner)
+
+    @cached_property
+    def _verdict(self) -> Verdict:
         like = self.like
-        if like.values not in LINEAR_VALUES:
+        if not (code := [like[name] for name in ("algo", "policy") if callable(like[name])]):
+            return Verdict(TARGETS[like.algo].samples)
+        if callable(like.policy):
+            UserPolicy(like.policy, like.algo_args).check_weights(self.space.n_actions, self.dtype)
+        # A target or policy sees only rows of values, so a small plain table serves to try it.
+        plain = like.changed(METHODS_OFF | {"values": "table", "bins": None, "tilings": None})
+        tried = (
+            replace(self, tensors={})
+            if self._is_class
+            else LearnerFactory(plain, Space(self.space.n_actions, STATES))
+        )
+
+        def trial(runs: int, draws_ahead: bool) -> Trial:
+            draws_ahead |= not callable(like.algo) and TARGETS[like.algo].samples
+            return Trial(tried._agent(tried._batch(runs), None, draws_ahead), tried.space)
+
+        name = " with ".join(map(name_of, code))
+        verdict = examine(trial, code, name, like.runs, recordable=tried.like.values in LINEAR_VALUES)
+        return verdict if callable(like.algo) else verdict._replace(draws_ahead=TARGETS[like.algo].samples)
+
+    def _obstacle(self) -> str | None:
+        if self.like.values not in LINEAR_VALUES:
+            return "a network learns by autograd, on the eager engine"
+        if any(tensor.requires_grad for tensor in self.tensors.values()):
+            return "gradients pass only through the eager engine"
+        return device_obstacle(torch.device(self.like.device))
+
+    def _batch(self, runs: int) -> Columns:
+        return Columns([Members(self.like, range(runs))], self.dtype, {})
+
+    def _agent(self, batch: Columns, legal: Memory | None, draws_ahead: bool) -> BatchAgent:
+        pairs = self._features.size if self.like.values == "table" else 0, self.space.n_actions
+        return BatchAgent(self._learner(batch), self._behaviour(batch), batch, pairs, legal, draws_ahead)
+
+    def _learner(self, batch: Columns) -> ValueLearner:
+        like = self.like
+        if self._is_class:
+            cells, n_actions = self._features, self.space.n_actions
+            space = self.space if self.space.n_states else Space(n_actions, cells.size)
+            given = (self._values(batch),) if issubclass(like.algo, ValueLearner) else (space, batch.size)
+            own = called(like.algo, *given, **numbers_for(like.algo, 0, like.algo_args))
+            return UserLearner(own, batch.size, cells, n_actions, self.dtype)
+        methods = [method.load() for method in methods_in(like).values()]
+        kind = next((method.values for method in methods if method.values is not Linear), Linear)
+        target = Target(UserTarget(like.algo, like.algo_args)) if callable(like.algo) else TARGETS[like.algo]
+        learner = OneStep(self._values(batch, kind), target)
+        for method in methods:
+            learner = method(learner, batch)
+        return learner
+
+    def _values(self, batch: Columns, kind: type[Linear] = Linear) -> Values:
+        if self.like.values not in LINEAR_VALUES:
             makers = [
-                lambda runs, s=m.settings: make_module(s, self.space, runs)
-                for m in batch.members
-                for _ in m.runs
+                partial(make_module, each.settings, self.space) for each in batch.members for _ in each.runs
             ]
             return Network(makers, batch.stream(), self.space, self.dtype)
-        features = self.space.features(like.bins, like.tilings)
-        start = batch.column("q_init", trailing=2) / features.tilings
-        weight = Memory.zeros(batch.size, features.size, self.space.n_actions, dtype=self.dtype).tensor
+        start = batch.column("q_init", trailing=2) / self._features.tilings
+        weight = Memory.zeros(batch.size, self._features.size, self.space.n_actions, dtype=self.dtype).tensor
         if start.requires_grad or start.any():
             weight.copy_(start)
-        kind = Traced if like.lam is not None else Double if like.double else Linear
-        return kind(features, weight)
+        return kind(self._features, weight)
 
-    def _behaviour(self, batch: Columns) -> behaviour.Behaviour:
+    def _behaviour(self, batch: Columns) -> Behaviour:
         name = next((name for name in RATES[1:] if self.like[name] is not None), None)
-        rate = batch.rate(name) if name else schedules.Rate(torch.zeros(batch.size, dtype=self.dtype))
+        rate = batch.rate(name) if name else Rate(torch.zeros(batch.size, dtype=self.dtype))
         if callable(self.like.policy):
-            return behaviour.Custom(rate, self.user_code["policy"])
+            return Custom(rate, UserPolicy(self.like.policy, self.like.algo_args))
         return BEHAVIOURS[self.like.policy](rate)

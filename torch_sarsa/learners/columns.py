@@ -24,6 +24,7 @@ class Columns:
     def __init__(self, members: Sequence[Members], dtype: torch.dtype, tensors: Mapping[str, Tensor]) -> None:
         self.members, self.dtype, self.tensors = members, dtype, tensors
         self.counts = [len(member.runs) for member in members]
+        self.like = members[0].settings
         self.size = sum(self.counts)
         self.indices = np.concatenate([np.arange(member.runs.start, member.runs.stop) for member in members])
 
@@ -40,17 +41,15 @@ class Columns:
         return given[self.indices if len(given) > 1 else self.indices * 0]
 
     def stream(self) -> Stream:
-        return Stream(self.of(lambda settings: settings.seed, torch.int64).numpy(), self.indices)
+        return Stream(self.of(lambda settings: settings.seed, torch.int64).numpy(), self.indices, self.dtype)
 
     def rate(self, name: str) -> schedules.Rate:
-        like = self.members[0].settings
-
         def number(i: int, dtype: torch.dtype | None = None) -> Tensor:
             return self.of(lambda s: (*Schedule.parse(s[name]).numbers, s.budget)[i], dtype)
 
-        match Schedule.parse(like[name]).kind:
+        match Schedule.parse(self.like[name]).kind:
             case "linear":
-                return schedules.Linear(number(0), number(1), number(2, torch.int64), like.unit)
+                return schedules.Linear(number(0), number(1), number(2, torch.int64), self.like.unit)
             case "exp":
                 return schedules.Exponential(number(0), number(1), number(2))
             case "episode":

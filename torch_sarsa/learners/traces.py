@@ -1,101 +1,20 @@
 """SARSA(λ), Expected SARSA(λ), true online SARSA(λ) and Watkins's Q(λ). Sutton & Barto (2018), chapter 12."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor
 
-from torch_sarsa.engine import Memory, ordered_sum, pick, repeat, when
-from torch_sarsa.learners.estimates import Linear
-from torch_sarsa.learners.one_step import Learner, Transition
+from torch_sarsa.engine import keys, ordered_sum, pick
+from torch_sarsa.learners.columns import Columns
+from torch_sarsa.learners.method import Method
+from torch_sarsa.learners.one_step import OneStep
+from torch_sarsa.learners.step import Step
 from torch_sarsa.rules.policies import best_actions
+from torch_sarsa.rules.random import Stream
 from torch_sarsa.rules.targets import td_target
-from torch_sarsa.values.features import Features
-
-# For each precision: the scale below which the sums are settled, and the trace below which a pair is dropped.
-# Digits lost to cancellation grow as the scale shrinks, so float32 must settle sooner.
-LIMITS = {torch.float64: (1e-4, 1e-14), torch.float32: (0.1, 1e-8)}
+from torch_sarsa.values.traced import Traced
 
 
-class Traced(Linear):
-    """Weights with eligibility traces, kept lazily so that a step costs the same whatever the table's size.
-
-    After Wiering & Schmidhuber (1998), "Fast online Q(λ)". A weight is `weight + gain * trace`, and its
-    eligibility is `scale * trace`. Moving or decaying every traced weight then changes one number.
-    """
-
-    def __init__(self, features: Features, weight: Tensor) -> None:
-        super().__init__(features, weight)
-        runs = len(weight)
-        self.trace = Memory.zeros(*weight.shape, dtype=weight.dtype)
-        self.gain, self.scale = weight.new_zeros(runs), weight.new_ones(runs)
-        # The pairs whose trace is not 0.
-        self.listed = Memory.zeros(runs, weight[0].numel(), dtype=torch.int32)
-        self.n_listed, self.cursor, self.kept = torch.zeros(3, runs, dtype=torch.int32)
-
-    def weights(self, *index: Tensor) -> Tensor:
-        trace = self.trace[index]
-        return self.weight[index] + self.gain.view(-1, *[1] * (trace.ndim - 1)) * trace
-
-    def eligibility(self, x: Tensor, action: Tensor) -> Tensor:
-        """Return [N, T]."""
-        return self.scale[:, None] * self.trace[x, action[:, None]]
-
-    def raise_traces(self, x: Tensor, action: Tensor, by: Tensor, shift: Tensor | None = None) -> None:
-        """Add `by` [N, T] to the pair's eligibilities, and `shift` [N] to its weights alone."""
-        pair = (x, action[:, None])
-        old, rise = self.trace[pair], by * (1 / self.scale)[:, None]
-        weight = self.weight[pair] - self.gain[:, None] * rise
-        self.weight[pair] = weight if shift is None else weight + shift[:, None]
-        # A trace that came to exactly 0 would be listed a second time.
-        self.trace[pair] = torch.where(old + rise == 0, 1e-30, old + rise)
-        for index, is_new in zip(
-            (x * self.n_actions + pair[1]).unbind(-1), (old == 0).unbind(-1), strict=True
-        ):
-            when(is_new, lambda index=index: self._list(index))  # type: ignore[misc]
-
-    def step(self, size: Tensor, decay: Tensor) -> None:
-        """Add `size` times its eligibility to every weight, then decay every eligibility."""
-        self.gain, self.scale = self.gain + size * self.scale, self.scale * decay
-
-    def settle_if_due(self) -> None:
-        """Fold gain and scale into the listed pairs before the scale gets small enough to cost precision."""
-        smallest_scale, smallest_trace = LIMITS[self.scale.dtype]
-
-        def settle_one() -> None:
-            index = self.listed[self.cursor]
-            # `Memory` flattens its indices, so feature 0 with the flat index reaches any pair.
-            pair = (torch.zeros_like(index), index)
-            trace = self.trace[pair]
-            self.weight[pair] += self.gain * trace
-            keep = (trace * self.scale).abs() >= smallest_trace
-            self.trace[pair] = torch.where(keep, trace * self.scale, 0.0)
-            self.listed[self.kept] = index
-            self.cursor, self.kept = self.cursor + 1, self.kept + keep
-
-        def settle() -> None:
-            self.zero("cursor", "kept")
-            repeat(lambda: self.cursor < self.n_listed, settle_one)
-            self.n_listed, self.scale = self.kept, torch.ones_like(self.scale)
-            self.zero("gain")
-
-        when(self.scale < smallest_scale, settle, rare=True)
-
-    def fold(self) -> None:
-        """Between steps, make `weight` hold the weights themselves. In place, since a kernel may be bound."""
-        self.weight.tensor.copy_(self.parameters()["weight"])
-        self.gain.zero_()
-
-    def parameters(self) -> dict[str, Tensor]:
-        return {"weight": self.weight.tensor + self.gain[:, None, None] * self.trace.tensor}
-
-    def _list(self, index: Tensor) -> None:
-        self.listed[self.n_listed] = index
-        self.n_listed = self.n_listed + 1
-
-
-@dataclass(eq=False)
-class Lambda(Learner):
+class Traces(Method):
     """Moves every traced pair by each step's TD error.
 
     Attributes:
@@ -103,35 +22,37 @@ class Lambda(Learner):
         old_value: [N], Q_old of true online SARSA(λ).
     """
 
-    estimate: Traced
-    lam: Tensor
-    kind: str
-    old_value: Tensor
+    saved = keys("lam old_value")
+    values, spreads_credit = Traced, True
+    q: Traced
+
+    def __init__(self, inner: OneStep, batch: Columns) -> None:
+        super().__init__(inner, batch)
+        self.lam, self.kind = batch.column("lam"), batch.like.trace
+        self.old_value = torch.zeros_like(self.lam)
 
     def forget_episode(self) -> None:
-        self.estimate.zero("scale")
+        self.q.zero("scale")
         self.zero("old_value")
 
-    def assign_credit(self, step: Transition, next_action: Tensor | None) -> Tensor:
-        estimate, x, action = self.estimate, step.x, step.action
+    def learn(self, step: Step, rng: Stream) -> Tensor:
+        q, state, action = self.q, step.state, step.action
         if self.target.greedy:
             # Watkins: what follows an exploring action says nothing about the greedy policy before it.
-            was_greedy = pick(best_actions(estimate.values(x), self.mask(x)), action)
-            estimate.scale = torch.where(was_greedy, estimate.scale, 0.0)
-        estimate.settle_if_due()
-        value, next_value = estimate.value(x, action), self.bootstrap(step.next_x, next_action, None)
-        td_error = td_target(step.reward, self.gamma, next_value, step.terminated) - value
-        alpha, eligibility = estimate.share(self.alpha.latest(self.clock)), estimate.eligibility(x, action)
-        ended, error = step.terminated | step.truncated, td_error
+            q.scale = torch.where(pick(best_actions(q(state), step.policy.legal), action), q.scale, 0.0)
+        q.settle_if_due()
+        value, next_value = q.at(state, action), self.next_value(step, rng)
+        error = td_error = td_target(step.reward, step.gamma, next_value, step.terminated) - value
+        alpha, eligibility = q.share(step.alpha), q.eligibility(state, action)
         if self.kind == "true-online":
             # Dutch traces (eq. 12.11), and the correction for how far Q(S, A) moved since it was bootstrapped on.
             drift = value - self.old_value
             rise = (1 - alpha * ordered_sum(eligibility))[:, None].expand_as(eligibility)
-            estimate.raise_traces(x, action, rise, shift=-alpha * drift)
-            error, self.old_value = td_error + drift, torch.where(ended, 0.0, next_value)
+            q.raise_traces(state, action, rise, shift=-alpha * drift)
+            error, self.old_value = td_error + drift, torch.where(step.ended, 0.0, next_value)
         else:
-            estimate.raise_traces(
-                x, action, 1 - eligibility if self.kind == "replacing" else torch.ones_like(eligibility)
+            q.raise_traces(
+                state, action, 1 - eligibility if self.kind == "replacing" else torch.ones_like(eligibility)
             )
-        estimate.step(alpha * error, decay=torch.where(ended, 0.0, self.gamma * self.lam))
+        q.move_traced(alpha * error, decay=torch.where(step.ended, 0.0, step.gamma * self.lam))
         return td_error

@@ -40,7 +40,7 @@ def epsilon_greedy(q: Tensor, epsilon: Tensor | float, mask: Tensor | None = Non
 def draw_epsilon_greedy(q: Tensor, epsilon: Tensor, mask: Tensor | None, stream: Stream) -> Tensor:
     """Return [N] actions: with probability ε any legal one, else any of the best."""
     best = best_actions(q, mask)
-    explore = stream.uniform(q.dtype) < epsilon
+    explore = stream.random() < epsilon
     return draw_among(torch.where(explore[:, None], _legal(best, mask), best), stream)
 
 
@@ -59,7 +59,7 @@ def softmax(q: Tensor, temperature: Tensor | float, mask: Tensor | None = None) 
 
 def draw_from(policy: Tensor, stream: Stream) -> Tensor:
     """Return [N] actions drawn from [N, A] probabilities. Rounding never picks one of probability 0."""
-    return passing(policy, stream.uniform(policy.dtype) * ordered_sum(policy))
+    return passing(policy, stream.random() * ordered_sum(policy))
 
 
 def upper_bound(q: Tensor, visits: Tensor, confidence: Tensor) -> Tensor:

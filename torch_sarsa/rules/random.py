@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from torch_sarsa.engine import State, small_cosine
+from torch_sarsa.engine import State, keys, small_cosine
 
 
 class Stream(State):
@@ -16,9 +16,15 @@ class Stream(State):
     Args:
         seeds: [N], each below 2⁶³.
         indices: [N], which run of that seed each one is.
+        dtype: of the real numbers drawn.
     """
 
-    def __init__(self, seeds: NDArray[np.int64], indices: NDArray[np.int64]) -> None:
+    saved = keys("a b c d")
+
+    def __init__(
+        self, seeds: NDArray[np.int64], indices: NDArray[np.int64], dtype: torch.dtype = torch.float64
+    ) -> None:
+        self.dtype = dtype
         # Each step is a bijection, so no two (seed, index) pairs start from the same state.
         key = _split_mix(seeds.astype(np.uint64))
         low = _split_mix(key + indices.astype(np.uint64))
@@ -37,20 +43,24 @@ class Stream(State):
         """Return [N] int32 below 2 ** count, for a count up to 31."""
         return _high(self.bits(), count)
 
-    def uniform(self, dtype: torch.dtype) -> Tensor:
+    def random(self) -> Tensor:
         """Return [N] numbers in [0, 1), in steps of 2⁻³¹ (float32: 2⁻²⁴)."""
-        count = 31 if dtype == torch.float64 else 24
-        return self.top_bits(count).to(dtype) * 2.0**-count
+        count = 31 if self.dtype == torch.float64 else 24
+        return self.top_bits(count).to(self.dtype) * 2.0**-count
 
     def below(self, count: Tensor | int) -> Tensor:
         """Return [N] int32, equally likely among 0 to count - 1."""
         wide = _unsigned(count) if isinstance(count, Tensor) else count
         return ((_unsigned(self.bits()) * wide) >> 32).int()
 
-    def normal(self, dtype: torch.dtype) -> Tensor:
+    def integers(self, low: Tensor | int, high: Tensor | int | None = None) -> Tensor:
+        """Return [N] int64, equally likely from `low` to `high` - 1, or from 0 to `low` - 1."""
+        return self.below(low).long() if high is None else low + self.below(high - low).long()
+
+    def normal(self) -> Tensor:
         """Return [N] standard normal numbers, by the Box-Muller transform."""
-        radius = torch.sqrt(-2 * torch.log(1 - self.uniform(dtype)))
-        return -radius * small_cosine(2 * math.pi * (self.uniform(dtype) - 0.5))
+        radius = torch.sqrt(-2 * torch.log(1 - self.random()))
+        return -radius * small_cosine(2 * math.pi * (self.random() - 0.5))
 
 
 def _unsigned(word: Tensor) -> Tensor:

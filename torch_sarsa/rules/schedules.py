@@ -5,11 +5,13 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from torch_sarsa.engine import State
+from torch_sarsa.engine import State, keys
 
 
 class Clock(State):
     """How many steps and episodes each run has finished."""
+
+    saved = keys("steps episodes")
 
     def __init__(self, runs: int) -> None:
         self.steps = torch.zeros(runs, dtype=torch.int64)
@@ -22,6 +24,7 @@ class Clock(State):
 class Rate(State):
     """A rate that stays as it is. All arguments, here and below, are [N]."""
 
+    saved = keys("level")
     counts_visits = False
 
     def __init__(self, level: Tensor) -> None:
@@ -41,6 +44,8 @@ class Rate(State):
 class Linear(Rate):
     """From `start` to `end` over `horizon` steps or episodes, and `end` from then on."""
 
+    saved = keys("end slope horizon")
+
     def __init__(self, start: Tensor, end: Tensor, horizon: Tensor, unit: str) -> None:
         self.end, self.slope, self.horizon, self.unit = end, (start - end) / horizon, horizon, unit
 
@@ -52,6 +57,8 @@ class Linear(Rate):
 class Exponential(Rate):
     """Multiplied by `factor` after each episode, down to `floor`."""
 
+    saved = keys("factor floor")
+
     def __init__(self, start: Tensor, factor: Tensor, floor: Tensor) -> None:
         self.level, self.factor, self.floor = start, factor, floor
 
@@ -61,6 +68,8 @@ class Exponential(Rate):
 
 class Inverse(Rate):
     """1 / nᵖ, where n counts from 1."""
+
+    saved = keys("power")
 
     def __init__(self, power: Tensor) -> None:
         self.level, self.power, self.plain = torch.ones_like(power), power, bool((power == 1).all())

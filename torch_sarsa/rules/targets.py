@@ -56,23 +56,36 @@ class Next:
     mask: Tensor
 
 
+class LazyNext(Next):
+    """A `Next` that works out the policy, and asks for A′, only if a rule reads them."""
+
+    def __init__(
+        self, q: Tensor, policy: Callable[[], Tensor], action: Callable[[], Tensor], mask: Tensor
+    ) -> None:
+        vars(self).update(q=q, mask=mask, makers={"policy": policy, "action": lambda: action().long()})
+
+    def __getattr__(self, name: str) -> Tensor:
+        if name not in vars(self)["makers"]:
+            raise AttributeError(f"next has q, policy, action and mask, but no {name!r}")
+        made: Tensor = vars(self)["makers"][name]()
+        return made
+
+
 class Target(NamedTuple):
     """A rule for the value of the next state, and what the learner must supply to it.
 
     Attributes:
         samples: it reads `Next.action`.
-        averages: it reads `Next.policy`.
         greedy: it learns about the greedy policy, so returns of several steps must stop at exploration.
     """
 
     value: Callable[[Next], Tensor]
     samples: bool = False
-    averages: bool = False
     greedy: bool = False
 
 
 TARGETS = {
     "sarsa": Target(lambda next: sampled_value(next.q, next.action), samples=True),
-    "expected-sarsa": Target(lambda next: expected_value(next.q, next.policy), averages=True),
+    "expected-sarsa": Target(lambda next: expected_value(next.q, next.policy)),
     "q-learning": Target(lambda next: max_value(next.q, next.mask), greedy=True),
 }

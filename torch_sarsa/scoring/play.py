@@ -10,6 +10,7 @@ from torch import Tensor
 
 from torch_sarsa.errors import InputError
 from torch_sarsa.learners.build import LearnerFactory
+from torch_sarsa.settings.methods import METHODS_OFF
 from torch_sarsa.settings.options import Settings
 from torch_sarsa.settings.parsers import Schedule
 from torch_sarsa.study.plan import MOST_LIVE, Slice
@@ -40,15 +41,10 @@ def final_rate(rate: float | str, settings: Settings, episodes: float) -> float:
 def frozen(settings: Settings, explore: bool, episodes_learned: float = 0) -> Settings:
     """Return settings that learn nothing, and act greedily or explore as they did at the end of learning."""
     still = replace(
-        settings,
+        settings.changed(METHODS_OFF),
         algo="q-learning",
         alpha=0.0,
-        first_reward_reset=False,
-        double=False,
-        n_step=1,
-        lam=None,
         trace=None,
-        planning_steps=0,
         engine="auto",
         device="cpu",
     )
@@ -91,7 +87,7 @@ def play(
             for _ in episodes:
                 while (session.closed() < goal).any():
                     session.advance(goal)
-                goal += session.loop.learner.clock.steps.numpy() < max_steps
+                goal += session.steps() < max_steps
         sums.append(session.loop.tally.episode_bins.tensor.sum(1))
     count, *totals = torch.cat(sums).unbind(-1)
     return {"episodes": count} | {k: total / count for k, total in zip(PLAYED, totals, strict=True)}
@@ -103,7 +99,7 @@ def trajectory(
     """Return up to `most` states of the first episode that `play` gives one run."""
     with closing(_session(study, replace(settings, engine="eager"), parameters, run, [1], seed)) as session:
         states = [int(session.loop.state)]
-        session.loop.on_step = lambda *_: states.append(int(session.loop.state))
+        session.loop.on_step = lambda _: states.append(int(session.loop.state))
         while session.closed().min() < 1 and len(states) < most:
             session.advance(1, steps=1)
     return states
@@ -118,9 +114,9 @@ def _session(
     seed: int,
 ) -> Session:
     def adopt(loop: Loop) -> None:
-        loop.learner.estimate.adopt({name: tensor.detach() for name, tensor in parameters.items()})
+        loop.agent.learner.q.adopt({name: tensor.detach() for name, tensor in parameters.items()})
 
     study = study.only([replace(settings, episodes=episodes[-1], steps=None, seed=seed ^ PLAY_SEED)])
-    study = replace(study, edges=[np.array(episodes)])
+    study = replace(study, edges=[np.array(episodes)], task=study.task.frozen())
     batch = [Slice(0, first_run, first_run + len(next(iter(parameters.values()))))]
     return Session(study, LearnerFactory(study.settings[0], study.space), batch, prepare=adopt)

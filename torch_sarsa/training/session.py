@@ -56,7 +56,7 @@ class Session:
             loop.begin()
             self._restore(saved)
         if self.stepper:
-            stream = loop.learner.stream
+            stream = loop.agent.rng
             self.stepper.reset(((stream.top_bits(31).long() << 31) | stream.top_bits(31)).tolist())
         if self.stepper or not saved:
             loop.begin()
@@ -87,7 +87,8 @@ class Session:
             self._cursor, steps = waiting[-1] + 1, max(1, self._pace // len(waiting))
         loop.goal.copy_(torch.as_tensor(goal))
         if self.stepper:
-            self._step_live(self.stepper, loop.goal.tolist(), steps)
+            with self.stepper.generators:
+                self._step_live(self.stepper, loop.goal.tolist(), steps)
         else:
             stop = before.copy()
             stop[waiting] += steps
@@ -97,23 +98,23 @@ class Session:
         self._pace = max(1, min(16 * self._pace, int(rate * CHUNK_SECONDS)))
 
     def steps(self) -> np.ndarray:
-        return self.loop.learner.clock.steps.cpu().numpy()
+        return self.loop.agent.clock.steps.cpu().numpy()
 
     def parameters(self) -> dict[str, Tensor]:
         """Return what the runs have learned, by the names that `values.choose` knows."""
-        return self.loop.learner.estimate.parameters()
+        return self.loop.agent.learner.parameters()
 
     def closed(self) -> np.ndarray:
         return self.loop.tally.closed.cpu().numpy()
 
     def progress(self) -> tuple[int, int]:
         """Return the steps of all runs so far, and their count in the budget's unit."""
-        spent = self.loop.learner.clock.count(self.factory.like.unit)
+        spent = self.loop.agent.clock.count(self.factory.like.unit)
         return int(self.steps().sum()), int(spent.cpu().numpy().sum())
 
     def state(self) -> dict[str, Tensor]:
-        """Return what a checkpoint holds. Where a chunk ended is no part of it."""
-        return {path: tensor for path, tensor in self.loop.tensors().items() if path not in ("stop", "goal")}
+        """Return what a checkpoint holds."""
+        return dict(self.loop.checkpoint())
 
     def sound(self, bins: slice = slice(None)) -> Tensor:
         """Return [N, bins], false from the bin on in which a run diverged."""
@@ -138,7 +139,7 @@ class Session:
     @cached_property
     def _horizon(self) -> np.ndarray:
         """[N], the most rewards that a value can add up."""
-        like, gamma = self.factory.like, self.loop.learner.gamma.detach().cpu().numpy().astype(float)
+        like, gamma = self.factory.like, self.loop.agent.gamma.detach().cpu().numpy().astype(float)
         return np.asarray(1 / np.maximum(1 - gamma, 1 / (like.steps or like.budget * self.study.task.limit)))
 
     def _build(self) -> Loop:
@@ -154,15 +155,14 @@ class Session:
         tried = None
         if space.n_states:
             tried = Memory.zeros(self.runs, space.n_states, space.n_actions, dtype=torch.bool)
-        loop = Loop(env, factory.learner(members, env.legal), tally, tried)
+        loop = Loop(env, factory.agent(members, env.legal), tally, tried)
+        loop.agent.masked = env.mask(loop.state) is not None
         loop.move_to(device)
         return loop
 
     def _restore(self, saved: Mapping[str, Tensor]) -> None:
-        for _, owner, name, value in self.loop.walk():
-            if isinstance(value, Tensor):
-                setattr(owner, name, value.clone())
-        for path, tensor in self.state().items():
+        self.loop.own_variables()
+        for path, tensor in self.loop.checkpoint():
             old = saved.get(path)
             if old is None and path.startswith("learner.alpha."):  # It has been replaced.
                 continue
@@ -172,6 +172,7 @@ class Session:
                 raise InputError(f"The checkpoint does not fit its settings or environment, in {path}.")
             tensor.copy_(old)
         self.loop.tally.fit_budget()
+        eager(self.loop.close_bin_if_due)()  # The budget may have been lowered to where the runs stand.
         if self.stepper:
             self.stepper.collect()
 

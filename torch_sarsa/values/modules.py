@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from torch_sarsa.errors import InputError
 from torch_sarsa.values.features import Counts, Features
+from torch_sarsa.values.linear import Linear
 from torch_sarsa.values.space import Space
 
 
@@ -29,9 +30,9 @@ class LinearValues(ActionValues):
         self.weight = nn.Parameter(torch.full((runs, features.size, n_actions), start, dtype=torch.float64))
 
     def forward(self, observation: Tensor) -> Tensor:
-        active = self.features(observation)
-        run = torch.arange(len(self.weight), device=active.device).view(-1, *[1] * (active.ndim - 1))
-        return self.weight[run, active].sum(-2)
+        return Linear(self.features, self.weight)(
+            self.features(observation.expand(len(self.weight), *observation.shape[1:]))
+        )
 
 
 class Table(LinearValues):

@@ -5,7 +5,8 @@ runs it belongs to, which is how code that mixes runs is caught. Cells are kept 
 in-place changes need no handling of their own.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from torch_sarsa.engine.interpreter import LOCAL_CHANGED
 from torch_sarsa.engine.program import DTYPES, MixesRuns, Node, Unsupported
+from torch_sarsa.errors import InputError
 
 MAX_CONSTANT = 100_000
 MIXED = "it combines values of different runs; reduce over the last axis only (dim=-1)"
@@ -39,6 +42,27 @@ class Tracker:
         self.runs = runs
         self._nodes: dict[tuple[Any, ...], Node] = {}
         self._storages: dict[int, _Storage] = {}
+        # The block in which each tensor of the step was made, and the blocks that are still open.
+        self._made_in: dict[int, tuple[Tensor, object]] = {}
+        self._blocks: list[object] = []
+
+    @contextmanager
+    def block(self) -> Iterator[None]:
+        self._blocks.append(object())
+        yield
+        self._blocks.pop()
+
+    def note_new(self, tensor: Tensor) -> None:
+        self._made_in.setdefault(tensor.untyped_storage().data_ptr(), (tensor, self._blocks[-1]))
+
+    def check_changeable(self, tensor: Tensor) -> None:
+        """Refuse a change in place that would not be masked, or would not be made again at each step."""
+        if not tensor.numel():
+            return
+        if tensor.untyped_storage().data_ptr() not in self._made_in:
+            raise Unsupported("it changes a tensor from outside in place")
+        if self._made_in[tensor.untyped_storage().data_ptr()][1] is not self._blocks[-1]:
+            raise InputError(LOCAL_CHANGED.format("in place a tensor that was made outside it"))
 
     def node(self, op: str, dtype: torch.dtype, args: tuple[Node, ...]) -> Node:
         """Return the one node with this meaning."""
@@ -78,6 +102,10 @@ class Tracker:
             raise Unsupported(f"it uses {dtype or value.dtype}")
         if not self.follows(value):
             return self._constants(value, dtype or value.dtype)
+        if self._made_in[value.untyped_storage().data_ptr()][1] not in self._blocks:
+            raise InputError(
+                "a tensor made inside a when or repeat is used after it. Keep it in an attribute of self"
+            )
         cells = self._view(value)
         return cells if dtype in (None, value.dtype) else self.each("cast", dtype or value.dtype, cells)
 
@@ -88,6 +116,7 @@ class Tracker:
         if not tensor.numel():
             return tensor
         if not self.follows(tensor):
+            self.note_new(tensor)
             count = tensor.untyped_storage().nbytes() // tensor.element_size()
             whole = tensor.as_strided((count,), (1,), 0)
             kept = np.empty(count, object) if count == tensor.numel() else self._constants(whole, whole.dtype)

@@ -60,8 +60,13 @@ class Operations(TorchDispatchMode):
         name, kwargs, tracker = op.overloadpacket.__name__, kwargs or {}, self.tracker
         if torch.Tag.nondeterministic_seeded in op.tags:
             raise Unsupported(f"it draws random numbers with torch.{name}")
+        if op._schema.is_mutable and name not in VIEWS:
+            tracker.check_changeable(kwargs["out"] if "out" in kwargs else args[0])
         if name in SHAPE_ONLY or not any(map(tracker.follows, _tensors([*args, *kwargs.values()]))):
-            return op(*args, **kwargs)
+            constant = op(*args, **kwargs)
+            for tensor in _tensors([constant] if name == "lift_fresh" or not op.is_view else []):
+                tracker.note_new(tensor)
+            return constant
         if torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), COMPOSITE):
             # In inference mode, and inside a decomposition, torch has not yet broken these up.
             # `op.decompose` would prefer Python stand-ins for them, which import SymPy.

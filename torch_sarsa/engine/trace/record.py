@@ -2,15 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from torch_sarsa.engine.interpreter import Interpreter, Stored, fitted, interpreting, not_a_variable
+from torch_sarsa.engine.memory import Memory
 from torch_sarsa.engine.program import Branch, Node, Program, Read, Slot, Statement, Write
-from torch_sarsa.engine.state import Memory, State, interpreting
+from torch_sarsa.engine.state import State, is_ours
 from torch_sarsa.engine.trace.cells import Tracker
 from torch_sarsa.engine.trace.operations import Escapes, Operations
+from torch_sarsa.errors import InputError, users_line
 
 
 def arguments(state: State) -> list[Tensor]:
@@ -40,14 +44,16 @@ def record(state: State, step: Callable[[], object], runs: int = 2) -> Program:
     if escapes.refusal:
         # The step caught it, and so took a path that it would not take eagerly.
         raise escapes.refusal
-    return Program(recorder.slots, body)
+    return Program(recorder.slots, body, recorder.problems)
 
 
-class Recorder:
+class Recorder(Interpreter):
     """The interpreter that writes statements down."""
 
     def __init__(self, state: State, runs: int) -> None:
-        self.tracker = Tracker(runs)
+        super().__init__()
+        self.runs, self.tracker = runs, Tracker(runs)
+        self.problems: list[str] = []
         self.slots: list[Slot] = []
         self._variables: dict[tuple[int, str], tuple[int, torch.Size]] = {}
         self._memories: dict[int, int] = {}
@@ -65,32 +71,47 @@ class Recorder:
 
     def block(self, body: Callable[[], object]) -> list[Statement]:
         outer, self._statements = self._statements, []
-        body()
-        self._flush()
+        with self.tracker.block():
+            body()
+            self._flush()
         inner, self._statements = self._statements, outer
         return inner
 
-    def read(self, owner: State, name: str) -> Tensor:
+    def copy_of(self, owner: object, name: str) -> Tensor:
         if (id(owner), name) not in self._variables:
             raise AttributeError(f"{type(owner).__name__} has no attribute {name!r}")
         slot, shape = self._variables[id(owner), name]
         return self.tracker.probe(self._unwritten.get(slot) or self._read(slot, None, shape.numel()), shape)
 
-    def assign(self, owner: State, name: str, value: Tensor) -> None:
+    def put(self, owner: object, name: str, value: Any) -> None:
+        if (id(owner), name) not in self._variables:
+            raise not_a_variable(name)
         slot, shape = self._variables[id(owner), name]
-        assert value.shape == (self.tracker.runs, *shape), name
-        self._unwritten[slot] = self.tracker.of_one_run(value.to(self.slots[slot].dtype))
+        whole = torch.Size([self.tracker.runs, *shape])
+        cells = self.tracker.of_one_run(
+            fitted(value, whole, self.slots[slot].dtype, torch.device("cpu"), name)
+        )
+        if slot in self._unwritten or cells != self._known.get((slot, None, len(cells))):
+            self._unwritten[slot] = cells
 
-    def load(self, memory: Memory, row: Tensor, shape: torch.Size) -> Tensor:
-        slot = self._memories[id(memory)]
+    def require(self, holds: Tensor, problem: str) -> None:
+        if not self.problems:
+            self._variables[id(self), "problem"] = len(self.slots), torch.Size()
+            self.slots.append(Slot(torch.int32, 1, True))
+        self.problems.append(f"Your code failed{users_line()}: {problem}")
+        met = self.read(self, "problem")
+        fine = holds.reshape(len(met), -1).all(-1) | (met != 0)
+        self.assign(self, "problem", torch.where(fine, met, len(self.problems)))
+
+    def load(self, memory: Stored, row: Tensor, shape: torch.Size) -> Tensor:
+        slot = self._slot_of(memory)
         cells = [
             cell for node in self.tracker.of_one_run(row) for cell in self._read(slot, node, shape.numel())
         ]
         return self.tracker.probe(cells, row.shape[1:] + shape)
 
-    def store(self, memory: Memory, row: Tensor, shape: torch.Size, value: Tensor) -> None:
-        assert value.shape == row.shape + shape
-        slot, cells, width = self._memories[id(memory)], self.tracker.of_one_run(value), shape.numel()
+    def store(self, memory: Stored, row: Tensor, shape: torch.Size, value: Tensor) -> None:
+        slot, cells, width = self._slot_of(memory), self.tracker.of_one_run(value), shape.numel()
         for i, node in enumerate(self.tracker.of_one_run(row)):
             self._statements.append(Write(slot, node, cells[i * width : (i + 1) * width]))
         self._known = {key: cells for key, cells in self._known.items() if key[0] != slot}
@@ -113,6 +134,11 @@ class Recorder:
         result = self.tracker.over_rows(name, dtype, cells)
         return self.tracker.set(torch.ones(result.shape, dtype=dtype), result)
 
+    def _slot_of(self, memory: Stored) -> int:
+        if id(memory) not in self._memories:
+            raise InputError("a Memory must be made in __init__, and kept in an attribute of self")
+        return self._memories[id(memory)]
+
     def _read(self, slot: int, row: Node | None, width: int) -> list[Node]:
         if (slot, row, width) not in self._known:
             read = Read(slot, row)
@@ -122,13 +148,16 @@ class Recorder:
         return self._known[slot, row, width]
 
     def _flush(self) -> None:
+        self.take_back()
         self._statements += [Write(slot, None, cells) for slot, cells in self._unwritten.items()]
         self._known, self._unwritten = {}, {}
 
 
 @contextmanager
 def _without_variables(state: State) -> Iterator[None]:
-    owners = {id(owner): (vars(owner), dict(vars(owner))) for _, owner, _, _ in state.walk()}
+    owners = {
+        id(owner): (vars(owner), dict(vars(owner))) for _, owner, _, _ in state.walk() if is_ours(owner)
+    }
     for attributes, before in owners.values():
         for name, value in before.items():
             if isinstance(value, Tensor):

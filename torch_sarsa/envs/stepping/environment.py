@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torch_sarsa.engine import Memory, State
+from torch_sarsa.engine import Memory, State, keys
 from torch_sarsa.rules.random import Stream
 
 
@@ -28,6 +28,7 @@ class Environment(State):
         largest_reward: [N], a size that no reward so far has exceeded.
     """
 
+    saved = keys("length limit legal largest_reward")
     legal: Memory | None
     largest_reward: Tensor
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torch_sarsa.engine import Memory, when
+from torch_sarsa.engine import Memory, keys, when
 from torch_sarsa.envs.model.mdp import MDP
 from torch_sarsa.envs.stepping.environment import Environment, Outcome
 from torch_sarsa.envs.stepping.outcomes import OutcomeSampler, OutcomeTable
@@ -46,6 +46,8 @@ def packed(model: MDP, dtype: torch.dtype) -> Packed:
 
 
 class ModelEnvironment(Environment):
+    saved = keys("state first_start", reward=None, transitions=None, uneven_starts=None)
+
     def __init__(self, model: MDP, runs: int, limit: int, dtype: torch.dtype) -> None:
         super().__init__(runs, limit)
         tensors = packed(model, dtype)
@@ -74,7 +76,7 @@ class ModelEnvironment(Environment):
         reward = reward_bits.to(SAME_SIZE[dtype]).view(dtype)
         if self.noise is not None:
             self.reward, spread = reward, self.noise[place]
-            when(spread > 0, lambda: setattr(self, "reward", reward + spread * stream.normal(dtype)))
+            when(spread > 0, lambda: setattr(self, "reward", reward + spread * stream.normal()))
             reward = self.reward
         self.state = code >> 2
         return Outcome(

@@ -39,7 +39,7 @@ class OutcomeTable(NamedTuple):
         running = np.concatenate([[0], np.cumsum(np.rint(probability * 2.0**40).astype(np.int64))])
         within = running[1:] - np.repeat(running[offsets[:-1]], counts)
         thresholds = (((within + 256) >> 9) - 1).clip(max=NEVER)
-        thresholds[last] = NEVER
+        thresholds[last[counts > 0]] = NEVER
         words = np.stack([payload, thresholds << 32 | code], -1)
         if (width := int(counts.max())) > MAX_PADDED:
             bounds = torch.from_numpy(np.stack([first, last], -1).astype(np.int32))

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from torch_sarsa.engine import small_cosine
+from torch_sarsa.engine import keys, small_cosine
 from torch_sarsa.envs.stepping.environment import Environment, Outcome
 from torch_sarsa.rules.random import Stream
 
@@ -19,6 +19,8 @@ def drive(position: Tensor, velocity: Tensor, action: Tensor) -> tuple[Tensor, T
 
 
 class MountainCar(Environment):
+    saved = keys("position velocity")
+
     def __init__(self, runs: int, limit: int, dtype: torch.dtype) -> None:
         super().__init__(runs, limit)
         self.position, self.velocity = torch.zeros(2, runs, dtype=dtype)
@@ -26,7 +28,7 @@ class MountainCar(Environment):
 
     def reset(self, stream: Stream) -> Tensor:
         self.zero("length", "velocity")
-        self.position = stream.uniform(self.position.dtype) * 0.2 - 0.6
+        self.position = stream.random() * 0.2 - 0.6
         return self._observation()
 
     def step(self, action: Tensor, stream: Stream) -> Outcome:

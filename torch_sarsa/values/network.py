@@ -1,4 +1,4 @@
-"""A network as a learner's estimate: semi-gradient steps, each run on its own."""
+"""A network as a learner's values: semi-gradient steps, each run on its own."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,23 +6,25 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from torch_sarsa.engine import pick
+from torch_sarsa.engine import keys, pick
 from torch_sarsa.errors import InputError
-from torch_sarsa.learners.estimates import Estimate
 from torch_sarsa.rules.loss import semi_gradient_loss
 from torch_sarsa.rules.random import Stream
+from torch_sarsa.values.interface import Values
 from torch_sarsa.values.space import Space
 
 MEMORY, FLOOR = 0.999, 1e-16
 
 
-class Network(Estimate):
+class Network(Values):
     """Holds all of a run's parameters as one row, so that masks and checkpoints treat them as one tensor.
 
     Args:
         makers: for each run, what makes its module from a number of runs.
         stream: seeds each run's starting parameters, which therefore do not depend on the batch.
     """
+
+    saved = keys("weight power unseen")
 
     def __init__(
         self, makers: Sequence[Callable[[int], nn.Module]], stream: Stream, space: Space, dtype: torch.dtype
@@ -39,12 +41,12 @@ class Network(Estimate):
     def encode(self, observation: Tensor) -> Tensor:
         return observation[:, None]
 
-    def values(self, x: Tensor) -> Tensor:
-        return self.runner.values(self.weight, x)
+    def __call__(self, state: Tensor) -> Tensor:
+        return self.runner.values(self.weight, state)
 
-    def move(self, x: Tensor, action: Tensor, target: Tensor, alpha: Tensor) -> Tensor:
+    def move(self, state: Tensor, action: Tensor, target: Tensor, alpha: Tensor) -> Tensor:
         with torch.enable_grad():
-            value = pick(self.runner.forward(self.weight, x), action)
+            value = pick(self.runner.forward(self.weight, state), action)
             gradient = self.runner.gradient(semi_gradient_loss(value, target))
         # RMSProp with Adam's correction of the first steps. torch.optim's has one α and one clock for all runs.
         self.unseen = self.unseen * MEMORY

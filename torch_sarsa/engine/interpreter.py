@@ -1,0 +1,238 @@
+"""Masked control flow, and the interpreter that gives it a meaning.
+
+A step is written for all N runs at once. Inside `when` and `repeat`, changes reach only the runs for which the
+condition holds. `Eager` makes them at once, and the recorder writes them down.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torch_sarsa.errors import InputError
+
+Body = Callable[[], object]
+LOCAL_CHANGED = (
+    "the body of a when or repeat changes {}, which cannot be done for some runs only. "
+    "Keep it in an attribute of self, or use torch.where"
+)
+
+
+class Violated(InputError):
+    """What `require` demands does not hold."""
+
+
+class Stored(Protocol):
+    """What an interpreter sees of a `Memory`."""
+
+    tensor: Tensor
+    shared: bool
+
+
+class Interpreter(ABC):
+    """Lends each variable as a copy, and takes it back before the mask changes: so `+=` obeys the mask too.
+
+    Attributes:
+        runs: how many the step is shown, where that is not how many there are.
+    """
+
+    runs: int | None = None
+
+    def __init__(self) -> None:
+        self._lent: dict[tuple[int, str], tuple[object, Tensor]] = {}
+
+    def read(self, owner: object, name: str) -> Tensor:
+        if (id(owner), name) not in self._lent:
+            self._lent[id(owner), name] = owner, self.copy_of(owner, name)
+        return self._lent[id(owner), name][1]
+
+    def assign(self, owner: object, name: str, value: Any) -> None:
+        self._lent.pop((id(owner), name), None)
+        self.put(owner, name, value)
+
+    def take_back(self) -> None:
+        lent, self._lent = self._lent, {}
+        for (_, name), (owner, copy) in lent.items():
+            self.put(owner, name, copy)
+
+    @abstractmethod
+    def copy_of(self, owner: object, name: str) -> Tensor: ...
+
+    @abstractmethod
+    def put(self, owner: object, name: str, value: Any) -> None: ...
+
+    @abstractmethod
+    def load(self, memory: Stored, row: Tensor, shape: torch.Size) -> Tensor: ...
+
+    @abstractmethod
+    def store(self, memory: Stored, row: Tensor, shape: torch.Size, value: Tensor) -> None: ...
+
+    @abstractmethod
+    def branch(self, condition: Callable[[], Tensor], body: Body, kind: str) -> None: ...
+
+    @abstractmethod
+    def require(self, holds: Tensor, problem: str) -> None: ...
+
+    def reduce(self, name: str, row: Tensor, *extra: Tensor) -> Tensor | None:
+        """Return the result of a function of `rows`, or None to have it computed by torch."""
+        return None
+
+
+class Eager(Interpreter):
+    """Does each operation at once, in torch, where autograd and a debugger see it."""
+
+    mask: Tensor | None = None
+
+    def copy_of(self, owner: object, name: str) -> Tensor:
+        value: Tensor = vars(owner)[name]
+        return value.clone()
+
+    def put(self, owner: object, name: str, value: Any) -> None:
+        old = vars(owner).get(name)
+        if not isinstance(old, Tensor):
+            raise not_a_variable(name)
+        value = fitted(value, old.shape, old.dtype, old.device, name)
+        if self.mask is not None:
+            value = torch.where(along_runs(self.mask, old.ndim), value, old)
+        vars(owner)[name] = value
+
+    def load(self, memory: Stored, row: Tensor, shape: torch.Size) -> Tensor:
+        return memory.tensor.view(-1, *shape)[self._rows(memory, row, shape)]
+
+    def store(self, memory: Stored, row: Tensor, shape: torch.Size, value: Tensor) -> None:
+        rows = self._rows(memory, row, shape)
+        if self.mask is not None:
+            rows, value = rows[self.mask], value[self.mask]
+        memory.tensor.view(-1, *shape)[rows] = value
+
+    def branch(self, condition: Callable[[], Tensor], body: Body, kind: str) -> None:
+        outer = self.mask
+        while True:
+            mask = condition() if self.mask is None else condition() & self.mask
+            self.take_back()
+            if not (active := int(mask.count_nonzero())):
+                break
+            self.mask = None if active == len(mask) else mask.clone()
+            body()
+            self.take_back()
+            if kind != "repeat":
+                break
+        self.mask = outer
+
+    def require(self, holds: Tensor, problem: str) -> None:
+        if not (holds if self.mask is None else holds[self.mask]).all():
+            raise Violated(problem)
+
+    @staticmethod
+    def _rows(memory: Stored, row: Tensor, shape: torch.Size) -> Tensor:
+        count = memory.tensor.shape[0 if memory.shared else 1 :].numel() // shape.numel()
+        # As in a kernel, any row that does not exist is the last.
+        row = row.clamp(-1, count - 1) % count
+        if memory.shared:
+            return row
+        return row + along_runs(torch.arange(0, len(row) * count, count, device=row.device), row.ndim)
+
+
+active: ContextVar[Interpreter | None] = ContextVar("interpreter", default=None)
+
+
+def interpreter() -> Interpreter:
+    return active.get() or Eager()
+
+
+@contextmanager
+def interpreting(chosen: Interpreter) -> Iterator[None]:
+    token = active.set(chosen)
+    try:
+        yield
+        chosen.take_back()
+    finally:
+        active.reset(token)
+
+
+def when(condition: Tensor, body: Body, *, rare: bool = False) -> None:
+    """Call `body` once, for the runs whose [N] condition holds.
+
+    Args:
+        rare: few runs need this long body at the same time, so the CPU does better to take them one by one.
+    """
+    _branch(lambda: condition, body, "rare" if rare else "when")
+
+
+def repeat(condition: Callable[[], Tensor], body: Body) -> None:
+    """Call `body` again and again, for each run for as long as its [N] condition holds."""
+    if not callable(condition):
+        raise InputError("the condition of repeat must be a function, such as lambda: self.left > 0")
+    _branch(condition, body, "repeat")
+
+
+def require(holds: Tensor, problem: str) -> None:
+    """Stop the job with this message unless every entry of [N, ...] `holds` is true."""
+    interpreter().require(holds, problem)
+
+
+def _branch(condition: Callable[[], Tensor], body: Body, kind: str) -> None:
+    def flags() -> Tensor:
+        holds = condition()
+        if not isinstance(holds, Tensor) or holds.ndim != 1 or holds.dtype != torch.bool:
+            raise InputError(
+                f"the condition of when or repeat must be [runs] booleans, not {described(holds)}"
+            )
+        return holds
+
+    if active.get() is None:
+        with interpreting(Eager()):
+            return _branch(condition, body, kind)
+    if not callable(body):
+        raise InputError("the body of when or repeat must be a function, and not the result of calling one")
+    before = _enclosed(body)
+    interpreter().branch(flags, body, kind)
+    for name, value in _enclosed(body).items():
+        if value is not before.get(name):
+            raise InputError(LOCAL_CHANGED.format(f"the outer variable {name}"))
+    return None
+
+
+def _enclosed(body: Any) -> dict[str, object]:
+    """Return the outer variables that a function can reach, of those that have a value yet."""
+    found = {}
+    for place, cell in enumerate(getattr(body, "__closure__", None) or ()):
+        try:
+            found[body.__code__.co_freevars[place]] = cell.cell_contents
+        except ValueError:
+            continue
+    return found
+
+
+def fitted(given: Any, shape: torch.Size, dtype: torch.dtype, device: torch.device, name: str) -> Tensor:
+    """Return a number or tensor with the shape and type of the place where it is put."""
+    value = given if isinstance(given, Tensor) else torch.from_numpy(np.array(given))
+    if value.is_floating_point() and not dtype.is_floating_point:
+        raise InputError(f"{name} holds {dtype}, which would drop the fractions of {value.dtype}")
+    if value.shape == shape:
+        return value.to(dtype)
+    if value.ndim and (value.ndim != len(shape) or any(n not in (1, m) for n, m in zip(value.shape, shape))):  # noqa: B905
+        raise InputError(
+            f"{name} takes {described(torch.empty(shape, device='meta'))}, not {described(value)}"
+        )
+    return value.to(device, dtype).expand(shape).clone()
+
+
+def described(value: object) -> str:
+    if not isinstance(value, Tensor):
+        return type(value).__name__
+    return f"shape [{', '.join(['runs', *map(str, value.shape[1:])])}]" if value.ndim else "a single number"
+
+
+def not_a_variable(name: str) -> InputError:
+    return InputError(f"self.{name} can change only if __init__ makes it a tensor with a value for each run")
+
+
+def along_runs(values: Tensor, ndim: int) -> Tensor:
+    """Return `values` with axes of length 1 added at the end."""
+    return values if ndim == values.ndim else values.view(*values.shape, *[1] * (ndim - values.ndim))

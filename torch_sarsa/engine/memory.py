@@ -1,0 +1,112 @@
+"""Tensors that each run indexes for itself."""
+
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torch_sarsa.engine.interpreter import along_runs, fitted, interpreter, require
+from torch_sarsa.errors import InputError
+
+
+class Memory:
+    """A tensor [N, ...] that each run indexes for itself, or one without a run axis that all of them read.
+
+    An index is [N] or [N, T], and axes left over come back whole: for [N, S, A], `memory[state]` is [N, A].
+    Indices are trusted, which is faster, yet none, however wrong, reaches outside the run's own part.
+    """
+
+    def __init__(self, tensor: Tensor, *, shared: bool = False) -> None:
+        self.tensor = tensor.contiguous()
+        self.shared = shared
+
+    @classmethod
+    def zeros(cls, *shape: int, dtype: torch.dtype = torch.float64) -> Self:
+        """NumPy's zeros take memory only once written, and in huge pages, which makes large tables faster."""
+        return cls(torch.from_numpy(np.zeros(shape, str(dtype).removeprefix("torch."))))
+
+    @property
+    def shape(self) -> torch.Size:
+        """The shape of one run's part."""
+        return self.tensor.shape if self.shared else self.tensor.shape[1:]
+
+    def __getitem__(self, index: Any) -> Tensor:
+        return interpreter().load(self, *self._locate(index if isinstance(index, tuple) else (index,)))
+
+    def __setitem__(self, index: Any, value: Tensor | float) -> None:
+        if self.shared:
+            raise InputError("a shared Memory can only be read")
+        row, shape = self._locate(index if isinstance(index, tuple) else (index,))
+        value = fitted(value, row.shape + shape, self.tensor.dtype, row.device, "this place in the Memory")
+        interpreter().store(self, row, shape, value)
+
+    def _locate(self, parts: tuple[Any, ...]) -> tuple[Tensor, torch.Size]:
+        """Return which row is meant, with the indexed axes flattened, and the shape of a row."""
+        dtype = torch.int32 if self.shape.numel() < 2**31 else torch.int64
+        row, *rest = (part.to(dtype) if isinstance(part, Tensor) else part for part in parts)
+        if not isinstance(row, Tensor):
+            row = self._for_each_run(row, dtype)
+        for size, part in zip(self.shape[1:], rest, strict=False):
+            row = row * size + part
+        return row, self.shape[len(parts) :]
+
+    def _for_each_run(self, position: int, dtype: torch.dtype = torch.int64) -> Tensor:
+        return torch.full(
+            (interpreter().runs or len(self.tensor),), position, dtype=dtype, device=self._device
+        )
+
+    @property
+    def _device(self) -> torch.device:
+        """A step is recorded on the CPU, wherever it will run."""
+        return torch.device("cpu") if interpreter().runs else self.tensor.device
+
+
+class CheckedMemory(Memory):
+    """A tensor [runs, ...] of which each run sees its own part, so that an index leaves the run axis out.
+
+    With `q = Memory.zeros(runs, states, actions)`, `q[state]` is [runs, actions] and `q[state, action]` is [runs].
+    An index is a number, a slice, or a tensor [runs] or [runs, k]. Negative ones count from the end, and one that
+    is out of range stops the job. `Memory(tensor, shared=True)` has no run axis, and every run can read it.
+    """
+
+    def __getitem__(self, index: Any) -> Tensor:
+        parts = index if isinstance(index, tuple) else (index,)
+        constant = self.shared and not any(isinstance(part, Tensor) for part in parts)
+        return self.tensor[index].clone() if constant else super().__getitem__(index)
+
+    def _locate(self, parts: tuple[Any, ...]) -> tuple[Tensor, torch.Size]:
+        if len(parts) > len(self.shape):
+            raise InputError(
+                f"a run's part of this Memory has shape {list(self.shape)}, so {len(parts)} indices are too many. "
+                "Leave the runs out of the index"
+            )
+        axes = list(zip(parts, self.shape, strict=False))
+        while axes and isinstance(axes[-1][0], slice) and axes[-1][0] == slice(None):
+            axes.pop()
+        positions = [self._checked(part, size) for part, size in axes] or [self._for_each_run(0)]
+        # Tensors share the leading axes of the result, and each slice adds one of its own.
+        ndim = max([1, *(part.ndim for part, _ in axes if isinstance(part, Tensor))])
+        for place, (part, _) in enumerate(axes):
+            if isinstance(part, slice):
+                positions[place] = positions[place].view(*[1] * ndim, -1)
+                ndim += 1
+        if not any(isinstance(part, Tensor) for part, _ in axes):
+            positions[0] = along_runs(positions[0], ndim) + along_runs(self._for_each_run(0), ndim)
+        row, shape = super()._locate(tuple(along_runs(position, ndim) for position in positions))
+        return row, shape if axes else self.shape
+
+    def _checked(self, part: Any, size: int) -> Tensor:
+        if isinstance(part, slice):
+            return torch.tensor(range(size)[part], device=self._device)
+        if not isinstance(part, Tensor):
+            if not (isinstance(part, int | np.integer) and -size <= part < size):
+                raise InputError(f"{part!r} is no index into an axis of length {size}")
+            return torch.tensor([part % size], device=self._device)
+        if part.is_floating_point() or part.dtype == torch.bool or not part.ndim:
+            raise InputError(
+                f"an index must hold whole numbers, one for each run, not {part.dtype} {list(part.shape)}"
+            )
+        position = torch.where(part < 0, part + size, part)
+        require((position >= 0) & (position < size), f"an index is outside an axis of length {size}")
+        return position

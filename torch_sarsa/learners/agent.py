@@ -1,0 +1,127 @@
+"""A learner with what surrounds it in every run: its behaviour policy, schedules, clock and random numbers."""
+
+from torch import Tensor
+
+from torch_sarsa.engine import Memory, State, keys
+from torch_sarsa.errors import InputError
+from torch_sarsa.learners.behaviour import Behaviour, Choice
+from torch_sarsa.learners.columns import Columns
+from torch_sarsa.learners.protocol import ValueLearner
+from torch_sarsa.learners.step import Step
+from torch_sarsa.rules.schedules import Clock
+
+
+class BatchAgent(State):
+    """Acts, and turns what happens into steps for its learner. Training and `Agent` both drive one of these.
+
+    Args:
+        pairs: the rows of a table, and the actions.
+        legal: the [S, A] masks, where the task has illegal actions and the learner's states are its states.
+        draws_ahead: whether the learner reads A′.
+
+    Attributes:
+        masked: whether the task has illegal actions, even if `legal` cannot list them.
+        visits, updates: how often each pair was taken and updated. Each exists only if a schedule needs it.
+    """
+
+    saved = keys("behaviour alpha gamma clock visits updates", learner="", rng="stream", legal=None)
+    masked = False
+
+    def __init__(
+        self,
+        learner: ValueLearner,
+        behaviour: Behaviour,
+        batch: Columns,
+        pairs: tuple[int, int],
+        legal: Memory | None,
+        draws_ahead: bool,
+    ) -> None:
+        self.learner, self.behaviour, self.legal, self.draws_ahead = learner, behaviour, legal, draws_ahead
+        self.alpha, self.gamma = batch.rate("alpha"), batch.column("gamma")
+        self.rng, self.clock = batch.stream(), Clock(batch.size)
+        (self.rows, self.n_actions), self.counts_updates = pairs, self.alpha.counts_visits
+        if behaviour.counts_visits:
+            self.visits = Memory.zeros(batch.size, *pairs, dtype=batch.dtype)
+        if self.counts_updates:
+            self.updates = Memory.zeros(
+                batch.size, learner.tables * self.rows, self.n_actions, dtype=batch.dtype
+            )
+
+    def act(self, state: Tensor, legal: Tensor | None) -> Tensor:
+        return self.learner.act(state, self._policy(state, legal), self.rng)
+
+    def observe(
+        self,
+        start: tuple[Tensor, Tensor | None],
+        action: Tensor,
+        reward: Tensor,
+        arrival: tuple[Tensor, Tensor | None],
+        terminated: Tensor,
+        truncated: Tensor,
+    ) -> Step:
+        """Count a real step, and return it, with A′ if that is drawn now. S and S′ each come with their mask."""
+        if self.behaviour.counts_visits:
+            self.visits[_row(start[0]), action] += 1
+        policy, next_policy = self._policy(*start), self._policy(*arrival)
+        drawn = self.act(*arrival) if self.draws_ahead else None
+        return Step(
+            start[0],
+            action,
+            reward,
+            arrival[0],
+            terminated,
+            truncated,
+            self.gamma,
+            policy,
+            next_policy,
+            self,
+            drawn,
+        )
+
+    def learn(self, step: Step) -> Tensor:
+        td_error = self.learner.learn(step, self.rng)
+        self.clock.steps = self.clock.steps + 1
+        return td_error
+
+    def finish_episode(self) -> None:
+        self.clock.episodes = self.clock.episodes + 1
+        self.alpha.finish_episode(self.clock)
+        self.behaviour.rate.finish_episode(self.clock)
+
+    def remembered(
+        self, state: Tensor, action: Tensor, reward: Tensor, next_state: Tensor, terminated: Tensor
+    ) -> Step:
+        """Return a step that is not being taken, with an A′ and α of its own."""
+        next_policy = self.policy_in(next_state)
+        drawn = self.act(next_state, next_policy.legal) if self.draws_ahead else None
+        cut, policy = terminated & ~terminated, self.policy_in(state)
+        return Step(
+            state, action, reward, next_state, terminated, cut, self.gamma, policy, next_policy, self, drawn
+        )
+
+    def policy_in(self, state: Tensor) -> Choice:
+        """Return the behaviour policy in a state that was met earlier."""
+        if self.masked and self.legal is None:
+            raise InputError(
+                "Planning and Tree Backup return to earlier states, whose legal actions are not kept where "
+                "observations are continuous. That is not supported; lam works with masks."
+            )
+        return self._policy(state, None if self.legal is None else self.legal[_row(state)])
+
+    def alpha_for(self, state: Tensor, action: Tensor, table: Tensor | int) -> Tensor:
+        def count() -> Tensor:
+            pair = _row(state) + table * self.rows, action
+            self.updates[pair] += 1
+            return self.updates[pair]
+
+        return self.alpha.at(self.clock, count).clone()
+
+    def _policy(self, state: Tensor, legal: Tensor | None) -> Choice:
+        return Choice(
+            self.behaviour, legal, lambda: self.visits[_row(state)], self.clock, self.rng, self.n_actions
+        )
+
+
+def _row(state: Tensor) -> Tensor:
+    """Return the row of a table that holds a state, given as that or as its one feature."""
+    return state if state.ndim == 1 else state[:, 0]

@@ -1,0 +1,41 @@
+"""An agent that is driven from Python, one call a step."""
+
+import torch
+from torch import Tensor
+
+from torch_sarsa.engine import Memory, State, keys, when
+from torch_sarsa.learners.agent import BatchAgent
+
+# The numbers of a request. The last two are also where `act` and `update` answer.
+STATE, ACTION, REWARD, NEXT_STATE, TERMINATED, TRUNCATED, NEXT_ACTION, TD_ERROR = range(8)
+
+
+class Exchange(State):
+    """Caller and agent exchange one row of numbers, which the caller writes through a memoryview."""
+
+    saved = keys("legal", agent="", row=None, first=None)
+
+    def __init__(self, agent: BatchAgent, legal: Memory) -> None:
+        self.agent, self.legal = agent, legal
+        self.row = Memory.zeros(1, 1, TD_ERROR + 1)
+        self.first = torch.zeros(1, dtype=torch.int32)
+
+    def act(self) -> None:
+        self.row[self.first, NEXT_ACTION] = self.agent.act(
+            *self._with_mask(self.row[self.first, STATE].int())
+        )
+
+    def update(self) -> None:
+        agent, request = self.agent, self.row[self.first]
+        whole = request.int()
+        start, arrival = self._with_mask(whole[:, STATE]), self._with_mask(whole[:, NEXT_STATE])
+        reward, ends = request[:, REWARD].to(agent.gamma.dtype), whole[:, TERMINATED : TRUNCATED + 1] != 0
+        step = agent.observe(start, whole[:, ACTION], reward, arrival, *ends.unbind(-1))
+        if step.drawn is not None:
+            step.drawn = torch.where(whole[:, NEXT_ACTION] < 0, step.drawn, whole[:, NEXT_ACTION])
+            self.row[self.first, NEXT_ACTION] = step.drawn
+        self.row[self.first, TD_ERROR] = agent.learn(step).detach()
+        when(step.ended, agent.finish_episode)
+
+    def _with_mask(self, state: Tensor) -> tuple[Tensor, Tensor]:
+        return self.agent.learner.encode(state), self.legal[state]

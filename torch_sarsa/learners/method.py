@@ -1,0 +1,34 @@
+"""The base of the methods that options switch on. `settings.methods` lists them."""
+
+from copy import copy
+from typing import ClassVar
+
+from torch_sarsa.engine import keys
+from torch_sarsa.learners.columns import Columns
+from torch_sarsa.learners.one_step import OneStep
+from torch_sarsa.values.linear import Linear
+
+
+class Method(OneStep):
+    """Changes what the learner `inner` does, by learning in its place or by calling it.
+
+    Attributes:
+        values: the kind of linear values that it needs.
+        spreads_credit: it updates more than the latest pair, and so does not call `inner`.
+    """
+
+    saved = keys(inner="", q=None)
+    values: ClassVar[type[Linear]] = Linear
+    spreads_credit: ClassVar[bool] = False
+
+    def __init__(self, inner: OneStep, batch: Columns) -> None:
+        super().__init__(inner.q, inner.target)
+        self.inner, self.tables = inner, max(self.tables, inner.tables)
+
+    def one_step(self) -> OneStep:
+        twin = copy(self)
+        twin.inner = self.inner.one_step()
+        return twin.inner if self.spreads_credit else twin
+
+    def forget_episode(self) -> None:
+        self.inner.forget_episode()

@@ -1,0 +1,63 @@
+"""The classes that every learner derives from, whether it is built in or the user's own."""
+
+from typing import ClassVar
+
+from torch import Tensor
+
+from torch_sarsa.engine import State, keys
+from torch_sarsa.learners.behaviour import Choice
+from torch_sarsa.learners.step import Step
+from torch_sarsa.rules.random import Stream
+from torch_sarsa.values.interface import Values
+from torch_sarsa.values.space import Space
+
+
+class Learner(State):
+    """N runs of a learning rule, with whatever they remember. Define `action_values` and `learn`.
+
+    `__init__` is given the `Space` and N, and then the `algo_args` that it names. What it keeps in a `Memory`,
+    or in a tensor with a value for each run, is saved and resumed.
+
+    Attributes:
+        tables: how many tables `Step.table` tells apart.
+    """
+
+    tables = 1
+    leading_parameters: ClassVar[int] = 2
+
+    def __init__(self, space: Space, runs: int) -> None:
+        pass
+
+    def action_values(self, state: Tensor) -> Tensor:
+        """Return [N, A] for [N] states: what is acted on, scored and exported."""
+        raise NotImplementedError("a learner must define action_values(self, state)")
+
+    def learn(self, step: Step, rng: Stream) -> Tensor:
+        """Learn from one step, and return its TD error, [N]."""
+        raise NotImplementedError("a learner must define learn(self, step, rng)")
+
+    def act(self, state: Tensor, policy: Choice, rng: Stream) -> Tensor:
+        """Return [N] legal actions."""
+        return policy.draw(self.action_values(state))
+
+    def forget_episode(self) -> None:
+        """Drop what waits for later steps of the episode, as those will never come. A live task resumes so."""
+
+
+class ValueLearner(Learner):
+    """A learner for whichever table, tiles or network the job names. Its states are the features of `q`."""
+
+    saved = keys(q="estimate")
+    leading_parameters = 1
+
+    def __init__(self, q: Values) -> None:
+        self.q = q
+
+    def action_values(self, state: Tensor) -> Tensor:
+        return self.q(state)
+
+    def encode(self, observation: Tensor) -> Tensor:
+        return self.q.encode(observation)
+
+    def parameters(self) -> dict[str, Tensor]:
+        return self.q.parameters()

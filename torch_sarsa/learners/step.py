@@ -1,0 +1,87 @@
+"""What a learner is shown of one step."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from torch_sarsa.errors import InputError
+from torch_sarsa.learners.behaviour import Choice
+
+
+class NextActionWanted(InputError):
+    """A′ was read, but not drawn."""
+
+
+class Source(Protocol):
+    """The agent, as far as its steps need it."""
+
+    counts_updates: bool
+
+    def policy_in(self, state: Tensor) -> Choice: ...
+
+    def alpha_for(self, state: Tensor, action: Tensor, table: Tensor | int) -> Tensor: ...
+
+    def remembered(
+        self, state: Tensor, action: Tensor, reward: Tensor, next_state: Tensor, terminated: Tensor
+    ) -> "Step": ...
+
+
+@dataclass(eq=False)
+class Step:
+    """One step of every run: S, A, R and S′. Each is [N], unless the states are features.
+
+    Attributes:
+        truncated: the time limit ended the episode, so that S′ still has a value.
+        policy, next_policy: the behaviour policy in S and in S′.
+        agent: also gives the policy in other states, and makes steps of those that a learner remembers.
+        drawn: A′, where it is drawn before the update.
+        table: which of the learner's `tables` is updated, since `1/visits` counts the updates of each.
+    """
+
+    state: Tensor
+    action: Tensor
+    reward: Tensor
+    next_state: Tensor
+    terminated: Tensor
+    truncated: Tensor
+    gamma: Tensor
+    policy: Choice
+    next_policy: Choice
+    agent: Source
+    drawn: Tensor | None
+    table: Tensor | int = 0
+    _counted: list[Tensor] = field(default_factory=list, init=False)
+
+    @property
+    def next_action(self) -> Tensor:
+        """A′. A learner that reads it has it drawn before the update, and then taken."""
+        if self.drawn is None:
+            raise NextActionWanted("it reads the next action only at times; read it at every step, or never")
+        return self.drawn
+
+    @property
+    def next_mask(self) -> Tensor:
+        """[N, A], true at the legal actions of S′."""
+        return self.next_policy.mask
+
+    @property
+    def discount(self) -> Tensor:
+        """γ, or 0 where the episode terminated."""
+        return torch.where(self.terminated, 0.0, self.gamma)
+
+    @property
+    def ended(self) -> Tensor:
+        return self.terminated | self.truncated
+
+    @property
+    def alpha(self) -> Tensor:
+        """The step size of this update, from its schedule. Reading it again counts no second update."""
+        if not self._counted or not self.agent.counts_updates:
+            self._counted = [self.alpha_for(self.state, self.action)]
+        return self._counted[0]
+
+    def alpha_for(self, state: Tensor, action: Tensor) -> Tensor:
+        """Return the step size for an update of any pair, and count that update."""
+        return self.agent.alpha_for(state, action, self.table)

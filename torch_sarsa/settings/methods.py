@@ -1,0 +1,50 @@
+"""The registry of methods: each option that changes how the built-in learner learns, and what it goes with."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+TABLE, LINEAR = ("table",), ("table", "tiles")
+
+
+@dataclass(frozen=True)
+class Method:
+    """What the rest of the package must know of a method.
+
+    Attributes:
+        learner: its `module.Class` in `torch_sarsa.learners`, which is imported only to train.
+        off: the value of its option that leaves it out.
+        values: the kinds that it works with.
+        copies: about how many more tables' worth of memory it takes.
+        conflicts: the methods that it cannot go with, and why.
+    """
+
+    learner: str
+    off: object
+    values: tuple[str, ...]
+    copies: float = 0
+    conflicts: Mapping[str, str] = field(default_factory=dict)
+
+    def load(self) -> Any:
+        module, name = self.learner.split(".")
+        return getattr(import_module(f"torch_sarsa.learners.{module}"), name)
+
+
+_NO_ONE_REWARD = "no one reward is the target"
+# By option. Each wraps those before it.
+METHODS = {
+    "n_step": Method("n_step.NStep", 1, LINEAR, 0, {"lam": "both spread credit over many steps; choose one"}),
+    "lam": Method("traces.Traces", None, LINEAR, 3, {"double": "a trace belongs to one table"}),
+    "first_reward_reset": Method(
+        "first_reward.FirstReward", False, TABLE, 2, {"n_step": _NO_ONE_REWARD, "lam": _NO_ONE_REWARD}
+    ),
+    "double": Method("double.Double", False, LINEAR, 1.5),
+    "planning_steps": Method("planning.Planning", 0, TABLE, 3),
+}
+METHODS_OFF = {name: method.off for name, method in METHODS.items()}
+
+
+def methods_in(settings: Any) -> dict[str, Method]:
+    """Return the methods that these settings switch on."""
+    return {name: method for name, method in METHODS.items() if settings[name] != method.off}
