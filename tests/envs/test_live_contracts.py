@@ -228,6 +228,10 @@ NOISES = {
         "draw": lambda _: np.random.random(),
         "on_reset": lambda _, seed: np.random.seed(seed),
     },
+    "a generator made only from a seed": {
+        "draw": lambda env: env.rng.random(),
+        "on_reset": lambda env, seed: setattr(env, "rng", env.rng if seed is None else random.Random(seed)),
+    },
     "default_rng(None)": {
         "draw": lambda env: env.rng.random(),
         "on_reset": lambda env, seed: setattr(env, "rng", np.random.default_rng(seed)),

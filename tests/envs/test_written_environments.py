@@ -191,6 +191,8 @@ def test_a_file_names_a_class_a_function_a_model_or_an_id(world):
     assert ts.solve(f"{world}:coin", env_args={"prize": "2.5"}).values.tolist() == [2.5]
     with pytest.raises(InputError, match=r"Did you mean '[Cc]orridor'"):
         load_task(f"{world}:Coridor")
+    with pytest.raises(InputError, match="reset_options would have no effect"):
+        load_task(f"{world}:coin", {"reset_options": {}})
 
 
 def test_a_run_on_a_class_in_a_file_resumes_once_that_is_named_again(world):

@@ -48,6 +48,8 @@ def load_task(
     )
     if action_mask and not from_gymnasium(task):
         raise InputError(f"action_mask needs a Gymnasium id, environment or function; {task.name} is none.")
+    if (env_args or {}).get("reset_options") is not None and not task.live:
+        raise InputError(f"reset_options would have no effect: {task.name} is a model, and has no reset().")
     if max_states and not isinstance(task.states, FirstSeen):
         raise InputError(
             f"max_states would have no effect: {task.name} gives no rows as they are first seen."

@@ -92,18 +92,20 @@ def _space(name: str, env: Env, attribute: str) -> gymnasium.Space[Any]:
 
 def _first_reset(name: str, env: Env, options: Mapping[str, Any] | None, taxi: bool) -> tuple[Any, bool]:
     """Return the mask that a reset gives, and whether a reset without a seed seeds some generator afresh."""
-    reset, first, second = Resetter(name, env, options), Generators(0), Generators(0)
+    reset, first = Resetter(name, env, options), Generators(0)
     with first:
-        observation, info = reset(None)
-    try:
-        with Generators(0):
+        observation, info = reset(1)
+        try:
             mask = given_mask(observation, None if taxi else info, mask_method(env))
-    except Exception as error:
-        raise failure(f"action_masks() of {name}", error) from error
-    if (generators := own_generators(env)) or first.drawn():
-        with second:
+        except Exception as error:
+            raise failure(f"action_masks() of {name}", error) from error
+    if not (generators := own_generators(env)) and not first.drawn():
+        return mask, False
+    twins = Generators(0), Generators(0)
+    for twin in twins:
+        with twin:
             reset(None)
-    return mask, first.drawn() != second.drawn() or generators != own_generators(env)
+    return mask, twins[0].drawn() != twins[1].drawn() or generators != own_generators(env)
 
 
 def _fits(task: LiveTask, numbers: Numbers) -> bool:
@@ -150,8 +152,5 @@ def _action_labels(env: Env) -> tuple[str, ...] | None:
     core = type(layers(env)[-1])
     labels = _ACTION_LABELS.get(core.__name__) if core.__module__.startswith("gymnasium.") else None
     remapped = any(isinstance(part, gymnasium.ActionWrapper) for part in layers(env))
-    return (
-        labels
-        if labels and not remapped and env.action_space == gymnasium.spaces.Discrete(len(labels))
-        else None
-    )
+    fits = labels and env.action_space == gymnasium.spaces.Discrete(len(labels))
+    return labels if fits and not remapped else None

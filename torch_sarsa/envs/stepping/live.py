@@ -154,11 +154,8 @@ class LiveStepper:
                         f"The environment paid {reward:g}, which is too large for float32. "
                         f"Rescale the rewards, or use {typed(dtype='float64')}."
                     )
-                inbox[row + REWARD], inbox[row + TERMINATED], inbox[row + TRUNCATED] = (
-                    reward,
-                    terminated,
-                    truncated,
-                )
+                inbox[row + REWARD] = reward
+                inbox[row + TERMINATED], inbox[row + TRUNCATED] = terminated, truncated
                 # The same observation may come in mid-episode too, with the mask that counts.
                 self._post(run, OBSERVATION, observation, None if terminated else mask)
                 if terminated or truncated:
