@@ -247,3 +247,13 @@ def test_seeds_that_are_at_different_points_are_not_pooled():
 
     assert [result["settings"]["steps"] for result in document("show run")["results"]] == [74, 37]
     assert len(document("eval run --episodes 1")["results"]) == 2
+
+
+def test_a_budget_can_be_lowered_to_just_where_the_runs_stand():
+    options = SMALL | {"max_episode_steps": 20, "curve_points": 1}
+    stop(ts.train, "cliff", steps=1000, out="run", chunks=10, **options)
+
+    (lowered,), expected = ts.resume("run", steps=370), ts.train("cliff", steps=370, **options)
+
+    assert_same_scores(lowered, expected)
+    torch.testing.assert_close(lowered.curves, expected.curves, rtol=0, atol=0, equal_nan=True)
