@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from torch_sarsa.engine import Memory, State, when
+from torch_sarsa.engine import Memory, State, keys, when
 from torch_sarsa.envs.model.mdp import Ints
 from torch_sarsa.rules.schedules import Clock
 from torch_sarsa.study.bins import DIGITS, MARKS, last_tenth
@@ -27,6 +27,10 @@ class Tally(State):
         final_returns, final_episodes: [N], sums over the episodes that end after `final_from`.
     """
 
+    saved = keys(
+        "episode_bins step_bins closed episode_falls edge steps_before final_from episodes returns lengths falls "
+        "td_sum td_abs td_square td_max episode_return final_returns final_episodes marks"
+    )
     marks: "Marks | None" = None
 
     def __init__(self, runs: int, edges: Ints, unit: str, dtype: torch.dtype) -> None:
@@ -110,6 +114,8 @@ class Marks(State):
             One stands for every count up to the next, as no episode ended between them.
         next, spacing: [N], the next such count, and how far apart they lie there.
     """
+
+    saved = keys("passed next spacing cursor")
 
     def __init__(self, count: Tensor, dtype: torch.dtype) -> None:
         self.passed = Memory(torch.full((len(count), MARKS, 4), -1, dtype=dtype, device=count.device))
