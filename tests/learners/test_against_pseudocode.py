@@ -81,8 +81,14 @@ def test_each_method_follows_the_pseudocode_on_both_engines(algo, method):
         {"algo": "sarsa", "alpha": "linear:0.9:0", "epsilon": "linear:1:0.1:5"},
         {"algo": "expected-sarsa", "alpha": "1/episode^0.6", "epsilon": "exp:1:0.8:0.2", "lam": 0.5},
         {"algo": "q-learning", "n_step": 2, "planning_steps": 1, "double": True, "epsilon": 0.2},
-        {"algo": "sarsa", "lam": 0.8, "planning_steps": 2, "policy": "ucb"},
-        {"algo": "expected-sarsa", "double": True, "first_reward_reset": True, "policy": "softmax"},
+        {"algo": "sarsa", "lam": 0.8, "planning_steps": 2, "policy": "ucb", "ucb_c": 1},
+        {
+            "algo": "expected-sarsa",
+            "double": True,
+            "first_reward_reset": True,
+            "policy": "softmax",
+            "temperature": 1,
+        },
     ],
     ids=lambda options: " ".join(f"{name}={value}" for name, value in options.items()),
 )
