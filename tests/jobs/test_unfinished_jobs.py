@@ -257,3 +257,26 @@ def test_a_budget_can_be_lowered_to_just_where_the_runs_stand():
 
     assert_same_scores(lowered, expected)
     torch.testing.assert_close(lowered.curves, expected.curves, rtol=0, atol=0, equal_nan=True)
+
+
+class Halving(ts.Learner):
+    def __init__(self, space, runs):
+        self.q = ts.Memory.zeros(runs, space.n_states, space.n_actions)
+
+    def action_values(self, state):
+        return self.q[state] / 2
+
+    def learn(self, step, rng):
+        self.q[step.state, step.action] += step.reward
+        return step.reward
+
+
+def test_a_job_with_the_users_own_learner_opens_and_is_scored_without_it():
+    stop(ts.train, "cliff", algo=Halving, runs=2, steps=1000, out="run", chunks=10)
+
+    (result,) = ts.load("run")
+
+    assert 1 < result.settings.steps < 1000
+    expected = ts.train("cliff", algo=Halving, runs=2, steps=result.settings.steps)
+    assert_same_scores(result, expected)
+    assert torch.equal(result.scores["greedy_return"], expected.scores["greedy_return"])
