@@ -144,7 +144,7 @@ class LiveStepper:
     def step(self, actions: Sequence[int], progress: Sequence[int], goal: Sequence[int]) -> bool:
         """Step the runs whose progress is short of the goal, and say whether there were any."""
         inbox: Any = self.inbox
-        stepped, largest = False, self.largest_reward
+        stepped, largest, discrete = False, self.largest_reward, self.environment.discrete
         for run, env in enumerate(self._stepped):
             if progress[run] < goal[run]:
                 row, stepped = run * self.stride, True
@@ -156,8 +156,11 @@ class LiveStepper:
                     )
                 inbox[row + REWARD] = reward
                 inbox[row + TERMINATED], inbox[row + TRUNCATED] = terminated, truncated
-                # The same observation may come in mid-episode too, with the mask that counts.
-                self._post(run, OBSERVATION, observation, None if terminated else mask)
+                if discrete and mask is None:  # The commonest case, which is worth saving a call.
+                    inbox[row + OBSERVATION] = observation
+                else:
+                    # A terminal observation may come in mid-episode too, with the mask that counts.
+                    self._post(run, OBSERVATION, observation, None if terminated else mask)
                 if terminated or truncated:
                     self._post(run, OBSERVATION + self.environment.width, *env.reset())
         if self.remote:
