@@ -1,32 +1,156 @@
-"""Each diagnosis is given when it is true, and none to a healthy job."""
+"""Each diagnosis is given when it is true, following its advice helps, and a healthy job gets none."""
 
+import gymnasium
+import numpy as np
 import pytest
+from gymnasium.spaces import Discrete
 
 import torch_sarsa as ts
+from command_line import document
+from hard_tasks import bridge, chain, corridor
+from torch_sarsa.analysis.diagnosis import diagnoses
 
 pytestmark = pytest.mark.usefixtures("workdir", "no_figures")
 
+# A takes 1 now, or 10 two steps later.
+FORK = ts.MDP.from_rows([0, 0, 1, 2], [0, 1, 0, 0], [0, 1, 2, 2], 1.0, [1, 0, 0, 10], [1, 0, 0, 1], start=0)
 
-def diagnoses(env, **options):
-    return " ".join(ts.train(env, **{"runs": 4} | options).summary()["diagnoses"])
+
+class Walk(gymnasium.Env):
+    """Left or right along a line, to its far end. It has no model."""
+
+    def __init__(self, moves, step_reward=0.0, ends=True):
+        self.observation_space, self.action_space = Discrete(moves + 1), Discrete(2)
+        self.moves, self.step_reward, self.ends = moves, step_reward, ends
+
+    def reset(self, *, seed=None, options=None):
+        self.place = 0
+        return 0, {}
+
+    def step(self, action):
+        self.place = min(max(self.place + 2 * int(action) - 1, 0), self.moves)
+        done = self.ends and self.place == self.moves
+        return self.place, 1.0 if done else self.step_reward, done, False, {}
+
+
+def before_and_after(env, options, words):
+    """Train, find the diagnosis with these words, and train again as it advises."""
+    options = {"runs": 5} | options
+    before = ts.train(env, **options)
+    (found,) = [each for each in diagnoses(before.record) if words in each.finding]
+    return before, ts.train(env, **options | found.remedy)
+
+
+def median(result, score="greedy_return"):
+    return result.stat(score).median
 
 
 @pytest.mark.parametrize(
-    ("env", "options", "words"),
+    ("env", "options", "words", "at_least"),
     [
-        ("maze", {"max_episode_steps": 5, "episodes": 5}, "No reward was ever seen in 4 of 4 runs"),
-        ("Taxi-v4", {"steps": 500}, "Most reachable state-action pairs were never tried"),
-        ("windy", {"episodes": 30}, "The greedy policy can loop for ever"),
-        ("windy", {"episodes": 60, "runs": 32}, "still improving"),
-        ("Taxi-v4", {"steps": 60_000, "out": "run"}, "still improving"),
-        ("windy", {"steps": 10}, "No episode finished in 4 of 4 runs"),
-        ("FrozenLake-v1", {"steps": 500, "planning_steps": 1}, "this task is random"),
+        (chain(12), {"q_init": 0, "steps": 100_000}, "seldom find the best reward", 1890),
+        (chain(12, offset=1e6), {"q_init": 0, "steps": 100_000}, "well short", 2e8 + 1889),
+        (chain(12, offset=-1e6), {"steps": 2000}, "well short", -2e8 + 1889),
+        (bridge(100), {"epsilon": "linear:0.3:0", "alpha": 1, "steps": 100_000}, "never tried", 1),
+        ("maze", {"steps": 5}, "No reward was ever seen in 5 of 5 runs", 1),
+        ("Taxi-v4", {"steps": 500}, "never tried", 7.9),
+        ("Taxi-v4", {"steps": 60_000}, "have not settled", 7.9),
+        ("windy", {"episodes": 60}, "have not settled", -17),
+        (FORK, {"gamma": 0.1, "steps": 2000}, "even the exact policy earns only 1.", 10),
+        ("cliff", {}, "allows for its own exploring", -13),
+        ("FrozenLake-v1", {"policy": "softmax", "temperature": 1, "steps": 100_000}, "well short", 0.7),
+        ("FrozenLake-v1", {"planning_steps": 5, "steps": 200_000}, "this task is random", 0.7),
+        (corridor(30), {"max_episode_steps": 20, "steps": 100_000}, "10 states lie beyond", 1),
+        (
+            lambda: Walk(40, -1),
+            {"steps": 3000, "runs": 4, "alpha": 0.5, "epsilon": 0, "max_episode_steps": 200},
+            "still improving",
+            -38,
+        ),
+        (
+            lambda: Walk(50),
+            {"steps": 20_000, "runs": 1, "max_episode_steps": 100, "epsilon": 0},
+            "No reward",
+            1,
+        ),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_fault_is_named(env, options, words):
-    assert words in diagnoses(env, **options)
+def test_following_the_advice_raises_the_return(env, options, words, at_least):
+    before, after = before_and_after(env, options, words)
+
+    assert median(before) < at_least <= median(after) + 1e-9
 
 
-@pytest.mark.parametrize("env", ["cliff", "cliff-fatal", "gridworld", "maze", "FrozenLake-v1", "Taxi-v4"])
-def test_a_default_job_that_learns_gets_no_diagnosis(env):
-    assert diagnoses(env, algo="expected-sarsa" if env == "cliff" else "sarsa", out="run") == ""
+def test_a_falling_step_size_cures_the_cliffs_loops():
+    before, after = before_and_after("cliff", {"runs": 200}, "can loop for ever")
+
+    assert after.scores["unfinished"].sum() <= 2 < 20 < before.scores["unfinished"].sum()
+
+
+def test_more_episodes_cure_loops_that_are_left_under_a_falling_step_size():
+    before, after = before_and_after(
+        "windy", {"alpha": "linear:0.5:0", "runs": 100, "episodes": 220}, "can loop for ever"
+    )
+
+    assert after.scores["unfinished"].sum() == 0 < before.scores["unfinished"].sum()
+
+
+def test_the_advised_budget_lets_an_episode_finish():
+    _, after = before_and_after("windy", {"steps": 10}, "No episode finished in 5 of 5 runs")
+
+    assert after.stat("final_return") is not None
+
+
+def test_the_advised_step_size_does_not_diverge():
+    wild = {"lam": 1, "trace": "accumulating", "alpha": 1, "episodes": 30, "max_episode_steps": 300}
+
+    _, after = before_and_after("gridworld", wild, "diverged in 5 of 5 runs")
+
+    assert not after.scores["diverged"].any()
+
+
+def test_a_live_task_that_never_ends_is_advised_a_gamma_with_finite_values():
+    endless = Walk(0, 1.0, ends=False)
+
+    before, after = before_and_after(
+        endless,
+        {"gamma": 1, "alpha": 1, "epsilon": 0, "steps": 3000, "runs": 1, "max_episode_steps": 10},
+        "never ends",
+    )
+
+    assert (before.q.max().item(), after.q.max().item()) == pytest.approx((3000, 100))
+
+
+def test_no_advice_leads_to_gamma_1():
+    # Only γ above 0.9999 prefers 1.00001 a step, from the second step on, to 1 a step.
+    slow = ts.MDP.from_rows([0, 0, 1], [0, 1, 0], [0, 1, 1], 1.0, [1, 0, 1.00001], start=0)
+
+    result = ts.train(slow, gamma=0, alpha=1, q_init=2, max_episode_steps=300_000, steps=1000, runs=1)
+
+    (found,) = [each for each in diagnoses(result.record) if "even the exact policy" in each.finding]
+    assert found.remedy == {}
+
+
+def test_advice_is_in_the_words_of_the_interface():
+    (in_python,) = ts.train(FORK, gamma=0.1, steps=2000, runs=1).summary()["diagnoses"]
+    in_command = document("train cliff --runs 50")["results"][0]["diagnoses"]
+
+    assert in_python.endswith("Try gamma=0.9.")
+    assert in_command[-1].endswith("Try --alpha linear:0.5:0.")
+
+
+@pytest.mark.parametrize(
+    ("env", "options"),
+    [
+        *((env, {}) for env in ("gridworld", "maze", "FrozenLake-v1", "Taxi-v4", chain(12))),
+        ("cliff", {"algo": "q-learning"}),
+        (lambda: Walk(20, -1), {"steps": 20_000, "runs": 1, "epsilon": 0.1}),
+        ("mountain-car", {"episodes": 2500}),
+        # Ending at once pays 1, and staying for ever 1 a step.
+        (ts.MDP.from_rows([0, 0], [0, 1], 0, 1.0, 1.0, np.array([True, False])), {"steps": 10_000}),
+    ],
+    ids=str,
+)
+def test_a_job_that_learns_gets_no_diagnosis(env, options):
+    assert ts.train(env, **{"runs": 3} | options).summary()["diagnoses"] == []

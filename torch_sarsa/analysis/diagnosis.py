@@ -1,96 +1,187 @@
-"""Plain reasons why a setting may not have learned, each with what to try."""
+"""Plain reasons why a setting may not have learned, each with the options to try."""
 
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
+from torch import Tensor
 
 from torch_sarsa.analysis.record import Record
-from torch_sarsa.scoring.play import final_rate
-from torch_sarsa.scoring.statistics import stat
+from torch_sarsa.analysis.shortfall import Shortfall
+from torch_sarsa.settings.options import LINEAR_VALUES, Settings
+from torch_sarsa.settings.parsers import Schedule
+from torch_sarsa.settings.wording import typed
+from torch_sarsa.study.bins import last_tenth
+from torch_sarsa.study.tuning import GAMMA, STEPS, Tuning
+
+# None is 1, at which a task may have no finite values.
+GAMMAS = (0.9, 0.99, 0.999, 0.9999)
 
 
-def diagnose(record: Record) -> Iterator[str]:
-    scores, settings = record.learning_scores | record.greedy_scores, record.settings
-    more = f"more --{settings.unit}"
+class Diagnosis(NamedTuple):
+    """What went wrong, and the options to change when training again."""
 
-    def runs(flags: object) -> str:
-        count = int(np.sum(np.asarray(flags)))
-        return "the run" if settings.runs == 1 else f"{count:,} of {settings.runs:,} runs"
+    finding: str
+    remedy: dict[str, Any]
 
+    def __str__(self) -> str:
+        return f"{self.finding} Try {typed(**self.remedy)}." if self.remedy else self.finding
+
+
+def diagnose(record: Record) -> list[str]:
+    return [str(each) for each in diagnoses(record)]
+
+
+def diagnoses(record: Record) -> Iterator[Diagnosis]:
+    scores, settings, limit = record.scores, record.settings, record.study.task.limit
     if scores["diverged"].any():
-        smaller = "--alpha" + (", --lam or replacing traces" if settings.trace == "accumulating" else "")
-        yield f"The values diverged in {runs(scores['diverged'])}, so there is no result. Try a smaller {smaller}."
+        calmer: dict[str, Any] = {"alpha": float(f"{_first(settings.alpha) / 10:.2g}")}
+        calmer |= {"trace": "replacing"} if settings.trace == "accumulating" else {}
+        yield Diagnosis(f"The values diverged in {_runs(scores['diverged'])}, so there is no result.", calmer)
         return
-    if (scores["episodes"] == 0).any():
-        yield f"No episode finished in {runs(scores['episodes'] == 0)}. Try {more}, or fewer --max-episode-steps."
-    elif scores["final_return"].isnan().any():
-        yield f"No episode finished in the last tenth of {runs(scores['final_return'].isnan())}. Try {more}."
-    if scores["rewarded"].mean() <= 0.5:
-        yield (
-            f"No reward was ever seen in {runs(scores['rewarded'] == 0)}. "
-            f"Try {more}, an optimistic --q-init, or more --max-episode-steps."
+    if (unseen := _without_late_episodes(record)).any():
+        where = "in" if (scores["episodes"][unseen] == 0).all() else "in the last tenth of"
+        yield Diagnosis(f"No episode finished {where} {_runs(unseen)}.", {"steps": 10 * limit})
+    if beyond := record.scorer.out_of_reach:
+        yield Diagnosis(
+            f"{beyond:,} states lie beyond the time limit of {limit:,} steps, so they were never learned.",
+            {"max_episode_steps": limit + min(beyond, 9 * limit)},
         )
-    if "pairs_tried" in scores and (tried := float(scores["pairs_tried"].median())) < 0.5:
-        yield (
-            f"Most reachable state-action pairs were never tried ({1 - tried:.0%} in the median run). "
-            f"Try {more}, a larger --epsilon, or an optimistic --q-init."
-        )
-    if "unfinished" in scores and scores["unfinished"].mean() >= 0.05:
-        yield (
-            f"The greedy policy can loop for ever in {runs(scores['unfinished'])}, which then score up to the "
-            f"time limit. Try an --alpha that decays, such as linear:0.5:0, or {more}."
-        )
-    elif short_of := _shortfall(record):
-        yield (
-            f"The median greedy return, {short_of[0]:.4g}, is well short of the best possible, {short_of[1]:.4g}. "
-            f"Try {more}, a --gamma nearer 1, or another --algo."
-        )
-    if _still_improving(record):
-        yield f"Returns were still improving at the end. Try {more}."
-    model = record.scorer.model
-    if (
-        settings.planning_steps
-        and model
-        and (model.noise is not None or len(model.reward) > model.mask.sum())
-    ):
-        yield (
-            "Dyna remembers only the last outcome of each pair, and this task is random, so the values stay "
-            "noisy. Try a smaller --alpha, or no --planning-steps."
-        )
+    best = Shortfall.of(record.scorer).best(settings) if "greedy_return" in scores else np.nan
+    yield from _from_curves(record) if np.isnan(best) else _against_best(record, best)
 
 
-def _shortfall(record: Record) -> tuple[float, float] | None:
-    """Return the median greedy return and the best, if a setting that aims at the optimum is a tenth below it."""
-    settings, scores, best = record.settings, record.greedy_scores, record.scorer.best_return
-    stops_exploring = settings.epsilon is not None and final_rate(settings.epsilon, settings, np.inf) == 0
-    if best is None or "optimal" not in scores or not (stops_exploring or settings.algo == "q-learning"):
-        return None
-    median = float(scores["greedy_return"].median())
-    return (median, best) if scores["optimal"].mean() < 0.5 and best - median > 0.1 * abs(best) else None
+def _without_late_episodes(record: Record) -> Tensor:
+    """Return [N] flags. The bins must agree, since an extended run's final return may merely be unknown."""
+    unseen = record.scores["final_return"].isnan()
+    if not (record.settings.steps and unseen.any()):
+        return unseen & False
+    first_late = 1 + int((record.edges <= last_tenth(record.settings.steps)).sum())
+    return unseen & (record.gathered("episode_bins")[""][:, first_late:, 0].sum(1) == 0)
 
 
-def _still_improving(record: Record) -> bool:
-    """Say whether the end of the budget clearly beats what came just before it.
+def _against_best(record: Record, best: float) -> Iterator[Diagnosis]:
+    shortfall, settings = Shortfall.of(record.scorer), record.settings
+    returns = record.scores["greedy_return"].numpy()
+    median = float(np.median(returns))
+    remedy: dict[str, Any] = {}
+    if shortfall.is_large(median, best):
+        cause, remedy = _cause(record, median, best)
+        digits = max(5, 2 + int(np.log10(max(abs(best), abs(median)) / (best - median))))
+        yield Diagnosis(
+            f"The median greedy return, {median:,.{digits}g}, is well short of the best possible, "
+            f"{best:,.{digits}g}. {cause}",
+            remedy,
+        )
+    trapped = np.asarray(record.scores.get("unfinished", 0)) * (returns < median)
+    # Where never ending pays best, a loop is no fault.
+    loops = [bool(stuck) and shortfall.is_large(x, best) for stuck, x in zip(trapped, returns, strict=True)]
+    if np.mean(loops) >= 0.05:
+        finding = f"The greedy policy can loop for ever in {_runs(loops)}."
+        cure: dict[str, Any] = _falling_alpha(settings) or _longer(settings)
+        finding += " A constant step size keeps the values noisy." * ("alpha" in cure)
+        yield Diagnosis(finding, {} if cure.keys() <= remedy.keys() else cure)
 
-    Returns while learning also rise merely because exploration decays, so exact scores are preferred.
+
+def _cause(record: Record, median: float, best: float) -> Diagnosis:
+    """Blame what would lose a third as much even with endless learning, and otherwise the learning itself."""
+    shortfall, settings, model = Shortfall.of(record.scorer), record.settings, record.scorer.exact.model
+    third = (best - median) / 3
+    if best - (optimal := shortfall.optimal_at(settings, settings.gamma)) >= third:
+        finding = f"At γ {settings.gamma:g}, even the exact policy earns only {optimal:,.5g}."
+        for gamma in (each for each in GAMMAS if each > settings.gamma % 1):
+            if shortfall.optimal_at(settings, gamma) > (optimal + best) / 2:
+                return Diagnosis(finding, {"gamma": gamma})
+        if optimal - median < third:
+            return Diagnosis(f"{finding} A larger γ does little better.", {})
+    if optimal - shortfall.once_settled(settings) >= third:
+        greedy = {"algo": "q-learning"} | ({"trace": "replacing"} if settings.trace == "true-online" else {})
+        return Diagnosis(
+            "This method learns a policy that allows for its own exploring, which never stops.", greedy
+        )
+    if settings.planning_steps and (model.noise is not None or len(model.reward) > model.mask.sum()):
+        return Diagnosis(
+            "Dyna remembers only the last outcome of each pair, and this task is random.",
+            {"planning_steps": 0} | _longer(settings),
+        )
+    return _unsettled(record)
+
+
+def _unsettled(record: Record) -> Diagnosis:
+    """Advise more learning, with the settings that would be chosen for this model."""
+    settings, scores = record.settings, record.scores
+    kept = {
+        name: settings[name] for name in ("gamma", "policy", "values", "planning_steps", "first_reward_reset")
+    }
+    choices = dict(Tuning(record.scorer.exact.model, record.study.task.limit, kept).choices())
+    remedy: dict[str, Any] = _falling_alpha(settings) | {name: each.value for name, each in choices.items()}
+    wanted = remedy.pop("steps", STEPS if settings.values == "table" else 0)
+    remedy = {name: value for name, value in remedy.items() if name != "runs" and value != settings[name]}
+    if settings.steps and settings.steps < wanted:
+        remedy["steps"] = wanted
+    elif not ("q_init" in remedy and settings.steps):
+        remedy |= _longer(settings)
+
+    if "q_init" in remedy and settings.q_init < remedy["q_init"]:
+        return Diagnosis(f"{choices['q_init'].why.capitalize()}.", remedy)
+    if np.median(scores["rewarded"].numpy()) == 0:
+        return Diagnosis(f"No reward was ever seen in {_runs(scores['rewarded'] == 0)}.", remedy)
+    if "pairs_tried" in scores and (tried := np.median(scores["pairs_tried"].numpy())) < 0.5:
+        return Diagnosis(f"The median run never tried {1 - tried:.0%} of the state-action pairs.", remedy)
+    return Diagnosis("The values have not settled.", remedy)
+
+
+def _from_curves(record: Record) -> Iterator[Diagnosis]:
+    """Yield what can be told without knowing the best return."""
+    scores, settings, task = record.scores, record.settings, record.study.task
+    if np.median(scores["rewarded"].numpy()) == 0:
+        hopeful = settings.values in LINEAR_VALUES and settings.q_init <= 0
+        remedy = {"q_init": 1} if hopeful else _longer(settings)
+        yield Diagnosis(f"No reward was ever seen in {_runs(scores['rewarded'] == 0)}.", remedy)
+    if settings.gamma == 1 and task.model is None and (scores["episode_length"] >= task.limit).all():
+        yield Diagnosis(
+            "Every episode lasted until the time limit. If this task never ends, its values at γ 1 have no bound.",
+            {"gamma": GAMMA},
+        )
+    if rise := _late_rise(record):
+        finding = f"Returns were still improving at the end, from {rise[0]:,.5g} to {rise[1]:,.5g}."
+        if any(isinstance(settings[rate], str) for rate in ("epsilon", "temperature")):
+            finding += " Some of that comes from exploring less."
+        yield Diagnosis(finding, _longer(settings))
+
+
+def _late_rise(record: Record) -> tuple[float, float] | None:
+    """Return the mean returns of the last two fifths of the budget, if the last is clearly the better.
+
+    The rise must exceed the noise between bins, and be 2% of all that was gained since the first episodes.
     """
-    settings, best = record.settings, record.scorer.best_return
-    exact = [scores["greedy_return"] for _, scores in record.checkpoints if "greedy_return" in scores]
-    decaying = any(isinstance(settings[rate], str) for rate in ("epsilon", "temperature"))
-    if decaying and best is not None:
-        final, margin = stat(record.greedy_scores.get("greedy_return", [np.nan])), 0.1 * abs(best)
-        # Decaying rates settle late whatever the budget is, so a longer one helps only if there is room to gain.
-        if final and best - final.median <= margin:
-            return False
-        if len(exact) >= 5:
-            rising = exact[-4] <= exact[-2] and exact[-3] < exact[-1]
-            return rising and (sum(exact[-2:]) - sum(exact[-4:-2])) / 2 > margin
-    bins = record.gathered("episode_bins")[""].numpy()
-    if not (fifth := bins.shape[1] // 5):
-        return False
-    with np.errstate(invalid="ignore"):
-        parts = (bins[:, :fifth], bins[:, -2 * fifth : -fifth], bins[:, -fifth:])
-        first, before, last = (part[..., 1].sum(1) / part[..., 0].sum(1) for part in parts)
-    gain = stat(last - before)
-    needed = max(0.05 * abs(np.mean(last)), 0.5 * decaying * abs(np.mean(last - first)))
-    return bool(gain and (gain.mean if gain.low is None else gain.low) > needed)
+    episodes, returns = record.gathered("episode_bins")[""].numpy()[..., :2].sum(0, dtype=np.float64).T
+    fifth = len(episodes) // 5
+    parts = slice(-2 * fifth, -fifth), slice(-fifth, None), slice(None)
+    before, last, whole = (returns[p][episodes[p] > 0] / episodes[p][episodes[p] > 0] for p in parts)
+    if min(len(before), len(last)) < 2:
+        return None
+    noise = np.sqrt(before.var(ddof=1) / len(before) + last.var(ddof=1) / len(last))
+    gained = last.mean() - whole[: max(1, len(whole) // 20)].mean()
+    rising = last.mean() - before.mean() > max(2 * noise, 0.02 * abs(gained))
+    return (float(before.mean()), float(last.mean())) if rising else None
+
+
+def _longer(settings: Settings) -> dict[str, int]:
+    return {settings.unit: 5 * settings.budget}
+
+
+def _falling_alpha(settings: Settings) -> dict[str, str]:
+    """Return a step size that falls to 0, if the setting's is constant."""
+    return {} if isinstance(settings.alpha, str) else {"alpha": f"linear:{settings.alpha or 0.5:g}:0"}
+
+
+def _first(rate: float | str) -> float:
+    schedule = Schedule.parse(rate)
+    return 1.0 if schedule.kind in ("episode", "visits") else schedule.numbers[0]
+
+
+def _runs(flags: ArrayLike) -> str:
+    flags = np.asarray(flags)
+    return "the run" if len(flags) == 1 else f"{np.count_nonzero(flags):,} of {len(flags):,} runs"

@@ -47,7 +47,9 @@ def envs(as_json: Json = False) -> None:
                     ([name, *_row(d)] for name, d in defaults.items()),
                 ),
                 plain(
-                    f"\nAn episode is cut off after {DEFAULT_LIMIT:,} steps, at Gymnasium's own limit where there is "
+                    "\nOther models start from that row. Long paths, rare rewards or many states change it, and "
+                    "train then prints what it chose and why.\n\n"
+                    f"An episode is cut off after {DEFAULT_LIMIT:,} steps, at Gymnasium's own limit where there is "
                     f"one, or after {ENDLESS_LIMIT} if the task can never end.\n\n"
                     f"With an exact model, from Gymnasium: {', '.join(TRUSTED_IDS)}. Any other Gymnasium id with "
                     "discrete actions is stepped live. ENV may also be a grid map (.txt) or a transition table (.csv)."

@@ -23,6 +23,8 @@ def announce(screen: Console, study: Study, engines: set[str], out: Path | None)
         if values and (name in ALWAYS_SHOWN or _listed(values) != _shown(UNIVERSAL.get(name))):
             parts.append(f"{name.replace('_', '-')}={_listed(values)}")
     size = count(len(task.states), "state") if task.states else f"{len(task.ranges or ())} numbers observed"
+    if task.states and task.states_in_use < len(task.states):
+        size = "states as they are seen"
     stepped = ", stepped live" if task.live else ""
     engine = " and ".join(sorted(engines))
     screen.print(

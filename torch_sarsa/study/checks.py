@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from torch_sarsa.envs.model.mdp import MDP
-from torch_sarsa.envs.task import LiveTask, Task
+from torch_sarsa.envs.task import Task
 from torch_sarsa.errors import InputError
 from torch_sarsa.settings.options import LINEAR_VALUES, Settings
 from torch_sarsa.settings.wording import typed
@@ -124,8 +124,6 @@ def check_fit(settings: Settings, task: Task) -> None:
                 f"The observations of {name} are unbounded in number {', '.join(unbounded)} (its ranges are "
                 f"{shown}). Give finite ones with --ranges LOW:HIGH,LOW:HIGH,..."
             )
-        if isinstance(task, LiveTask) and task.masked:
-            raise InputError(f"action_mask needs discrete observations, and those of {name} are continuous.")
     if isinstance(settings.bins, tuple) and len(settings.bins) != (count := len(task.ranges or ()) or 2):
         raise InputError(
             f"bins has {len(settings.bins)} numbers, but {name} observes {count}. Give one for each, or one for all."

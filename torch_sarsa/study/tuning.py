@@ -9,13 +9,13 @@ from torch_sarsa.envs.model.mdp import MDP
 from torch_sarsa.study.survey import Survey
 
 GAMMA, STEPS, RUNS = 0.99, 4_000_000, 32
-# Steps of one run, with up to 8 actions, and of all runs where more than two fit. Either takes some seconds.
+# Steps of one run, and of all runs where more than two fit. Either takes some seconds.
 MOST_STEPS, ALL_STEPS = 450_000_000, 300_000_000
 # A value settles once its step sizes add up to 3 horizons, and a falling α averages half its start.
 SETTLING = 6
 # The first α that suffices where an episode ends at its best reward, and where noise adds up over a horizon.
 ALPHA, CALM_ALPHA = 0.5, 0.1
-LONG_PATH, MANY_PAIRS = 50, 500
+LONG_PATH, MANY_PAIRS, CACHED_PAIRS = 50, 500, 100_000
 
 
 class Choice(NamedTuple):
@@ -33,7 +33,6 @@ class Tuning:
         self.survey, self.limit, self.given = Survey.of(model), limit, given
         self.policy = given.get("policy", "epsilon-greedy")
         self.table = given.get("values", "table") == "table"
-        self.most_steps = MOST_STEPS * 8 // max(8, model.n_actions)
 
     def choices(self) -> Iterator[tuple[str, Choice]]:
         """Yield the choices for the options that were not given, working out no others."""
@@ -56,8 +55,8 @@ class Tuning:
 
     def gamma(self) -> Choice | None:
         survey = self.survey
-        affordable = self.most_steps * CALM_ALPHA / (SETTLING * survey.pairs)
-        horizon = max(affordable, 2 * survey.path, 10)
+        affordable = self._most_steps * CALM_ALPHA / (SETTLING * survey.pairs)
+        horizon = max(affordable, survey.path, 10)
         if self.table and survey.recurring and (gamma := round(1 - 1 / horizon, 2)) < GAMMA:
             return Choice(
                 gamma, "with so many states, values that look further ahead would not settle in time"
@@ -123,12 +122,19 @@ class Tuning:
     def _updates_a_step(self) -> int:
         return 1 + int(self.given.get("planning_steps", 0))
 
+    @property
+    def _most_steps(self) -> float:
+        """A step takes longer with many actions, and where short paths jump all over a table that no cache holds."""
+        survey = self.survey
+        jumping = min(4, survey.pairs / CACHED_PAIRS) if survey.path <= LONG_PATH else 1
+        return MOST_STEPS / max(1, jumping, survey.model.n_actions / 8)
+
     @cached_property
     def _steps(self) -> int:
         needed = (
             self.survey.pairs * SETTLING * self._horizon / (CALM_ALPHA if self.survey.recurring else ALPHA)
         )
-        return max(STEPS, int(rounded(min(needed, self.most_steps) / self._updates_a_step)))
+        return max(STEPS, int(rounded(min(needed, self._most_steps) / self._updates_a_step)))
 
     @cached_property
     def _why_directed(self) -> str | None:
