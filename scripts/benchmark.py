@@ -12,12 +12,13 @@ from llvmlite import binding
 
 from suites.compiled import headline, methods, shapes
 from suites.interfaces import commands, growth, studies
+from suites.learners import learners
 from suites.models import models
 from suites.stepping import stepping
 
 SUITES = {
     suite.__name__: suite
-    for suite in (headline, methods, shapes, stepping, studies, growth, commands, models)
+    for suite in (headline, methods, shapes, stepping, studies, growth, commands, models, learners)
 }
 
 

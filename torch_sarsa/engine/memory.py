@@ -107,6 +107,16 @@ class CheckedMemory(Memory):
             raise InputError(
                 f"an index must hold whole numbers, one for each run, not {part.dtype} {list(part.shape)}"
             )
+        bound, version = getattr(part, "below", (None, None))
+        if bound and bound <= size and version == part._version:
+            return part
         position = torch.where(part < 0, part + size, part)
         require((position >= 0) & (position < size), f"an index is outside an axis of length {size}")
         return position
+
+
+def known_below(positions: Tensor, bound: int) -> Tensor:
+    """Note that these lie from 0 to `bound` - 1, so that they need no check as an index until they are changed."""
+    if not positions.is_inference():
+        vars(positions)["below"] = bound, positions._version
+    return positions

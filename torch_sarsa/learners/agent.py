@@ -116,6 +116,9 @@ class BatchAgent(State):
 
         return self.alpha.at(self.clock, count).clone()
 
+    def note_next_action_read(self) -> None:
+        """A trial replaces this, to find out whether A′ must be drawn ahead."""
+
     def _policy(self, state: Tensor, legal: Tensor | None) -> Choice:
         return Choice(
             self.behaviour, legal, lambda: self.visits[_row(state)], self.clock, self.rng, self.n_actions

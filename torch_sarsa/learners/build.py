@@ -16,8 +16,8 @@ from torch_sarsa.learners.behaviour import BEHAVIOURS, Behaviour, Custom
 from torch_sarsa.learners.columns import Columns, Members
 from torch_sarsa.learners.one_step import OneStep
 from torch_sarsa.learners.protocol import Learner, ValueLearner
-from torch_sarsa.learners.trial import STATES, Trial, Verdict, examine
-from torch_sarsa.learners.user_code import UserLearner, UserPolicy, UserTarget, called, name_of, numbers_for
+from torch_sarsa.learners.trial import STATES, Verdict, examine
+from torch_sarsa.learners.user_code import UserLearner, UserPolicy, UserTarget, called, numbers_for
 from torch_sarsa.rules.schedules import Rate
 from torch_sarsa.rules.targets import TARGETS, Target
 from torch_sarsa.settings.methods import METHODS_OFF, methods_in
@@ -130,12 +130,10 @@ class LearnerFactory:
             else LearnerFactory(plain, Space(self.space.n_actions, STATES))
         )
 
-        def trial(runs: int, draws_ahead: bool) -> Trial:
-            draws_ahead |= not callable(like.algo) and TARGETS[like.algo].samples
-            return Trial(tried._agent(tried._batch(runs), None, draws_ahead), tried.space)
+        def agent(runs: int) -> BatchAgent:
+            return tried._agent(tried._batch(runs), None, draws_ahead=True)
 
-        name = " with ".join(map(name_of, code))
-        verdict = examine(trial, code, name, like.runs, recordable=tried.like.values in LINEAR_VALUES)
+        verdict = examine(agent, tried.space, code, like.runs, recordable=tried.like.values in LINEAR_VALUES)
         return verdict if callable(like.algo) else verdict._replace(draws_ahead=TARGETS[like.algo].samples)
 
     def _obstacle(self) -> str | None:

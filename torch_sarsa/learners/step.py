@@ -10,14 +10,12 @@ from torch_sarsa.errors import InputError
 from torch_sarsa.learners.behaviour import Choice
 
 
-class NextActionWanted(InputError):
-    """A′ was read, but not drawn."""
-
-
 class Source(Protocol):
     """The agent, as far as its steps need it."""
 
     counts_updates: bool
+
+    def note_next_action_read(self) -> None: ...
 
     def policy_in(self, state: Tensor) -> Choice: ...
 
@@ -57,8 +55,9 @@ class Step:
     @property
     def next_action(self) -> Tensor:
         """A′. A learner that reads it has it drawn before the update, and then taken."""
+        self.agent.note_next_action_read()
         if self.drawn is None:
-            raise NextActionWanted("it reads the next action only at times; read it at every step, or never")
+            raise InputError("it reads the next action only at times; read it at every step, or never")
         return self.drawn
 
     @property

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from torch_sarsa.engine import MixesRuns, State, Unsupported, when
+from torch_sarsa.engine import MixesRuns, State, Unsupported, ordered_sum
 from torch_sarsa.engine.interpreter import Violated
 from torch_sarsa.engine.llvm.compile import lower
 from torch_sarsa.engine.program import Write
@@ -16,7 +16,8 @@ from torch_sarsa.engine.trace.python_data import python_data
 from torch_sarsa.engine.trace.record import record
 from torch_sarsa.errors import InputError
 from torch_sarsa.learners.agent import BatchAgent
-from torch_sarsa.learners.step import NextActionWanted
+from torch_sarsa.learners.behaviour import Behaviour, Choice, Custom
+from torch_sarsa.learners.user_code import name_of
 from torch_sarsa.values.space import Space
 
 STEPS = 12
@@ -34,32 +35,42 @@ class Verdict(NamedTuple):
     obstacle: str | None = None
 
 
-class Trial(State):
-    """An agent in a world of random states, actions and rewards."""
+class _Threshold(Behaviour):
+    """Stands in for a built-in policy, which is slow to record and not on trial."""
 
-    def __init__(self, agent: BatchAgent, space: Space) -> None:
+    def probabilities(self, q: Tensor, at: Choice) -> Tensor:
+        return (1 + (q > 0).to(q.dtype)) / (q.shape[-1] + (q > 0).sum(-1, keepdim=True))
+
+    def draw(self, q: Tensor, at: Choice) -> Tensor:
+        return (ordered_sum(q) > 0.1).int() * (at.n_actions - 1)
+
+
+class Trial(State):
+    """An agent in a world of random states, actions and rewards. It calls `on_read` when A′ is read."""
+
+    def __init__(self, agent: BatchAgent, space: Space, on_read: Callable[[], object]) -> None:
         self.agent, self.space = agent, space
-        self.state, self.chosen = self._random_state(), torch.zeros_like(agent.clock.steps)
-        self.td_error = torch.zeros_like(agent.gamma)
+        vars(agent)["note_next_action_read"] = on_read
+        if not isinstance(agent.behaviour, Custom):
+            agent.behaviour = _Threshold(agent.behaviour.rate)
+        self.state, self.chosen = self._state(agent.rng.top_bits(31)), torch.zeros_like(agent.clock.steps)
+        self.td_error, self.seen = torch.zeros_like(agent.gamma), torch.zeros_like(agent.gamma)
 
     def step(self) -> None:
-        agent, rng, state = self.agent, self.agent.rng, self.state
-        self.chosen = self.chosen * 7 + agent.act(state, None)
-        self.state, action, reward, end = (
-            self._random_state(),
-            rng.below(agent.n_actions),
-            rng.random(),
-            rng.below(8),
+        agent, state, bits = self.agent, self.state, self.agent.rng.top_bits(31)
+        self.chosen, self.state = self.chosen * 7 + agent.act(state, None), self._state(bits)
+        action, reward = (bits >> 8).fmod(agent.n_actions), bits.to(agent.gamma.dtype) * 2.0**-31
+        step = agent.observe(
+            (state, None), action, reward, (self.state, None), bits & 56 == 0, bits & 56 == 8
         )
-        step = agent.observe((state, None), action, reward, (self.state, None), end == 0, end == 1)
         self.td_error = self.td_error + agent.learn(step)
-        when(step.ended, agent.finish_episode)
+        self.seen = self.seen * 0.5 + ordered_sum(agent.learner.action_values(state))
 
     def values(self) -> None:
         self.agent.learner.action_values(self.state)
 
-    def _random_state(self) -> Tensor:
-        observation = self.agent.rng.below(min(self.space.n_states or STATES, STATES))
+    def _state(self, bits: Tensor) -> Tensor:
+        observation = bits.fmod(min(self.space.n_states or STATES, STATES))
         if not self.space.n_states:
             numbers = [
                 low + (high - low) / STATES * observation.to(self.agent.gamma.dtype)
@@ -70,39 +81,36 @@ class Trial(State):
 
 
 def examine(
-    make: Callable[[int, bool], Trial], code: list[Any], name: str, runs: int, recordable: bool
+    make: Callable[[int], BatchAgent], space: Space, code: list[Any], runs: int, recordable: bool
 ) -> Verdict:
     """Return what a job must know of the user's `code`, or raise the error of a mistake in it.
 
     Args:
-        make: gives a trial with so many runs, which draws A′ or does not.
+        make: gives an agent with so many runs, which draws A′ ahead.
         recordable: whether the rest of the agent can be fused.
     """
+    reads, obstacle, name = set[bool](), None, " with ".join(map(name_of, code))
 
-    def verdict(draws_ahead: bool) -> Verdict:
-        obstacle = None
-        try:
-            if recordable:
-                _compare_engines(lambda runs: make(runs, draws_ahead), code)
-                return Verdict(draws_ahead)
-        except Unsupported as reason:
-            if isinstance(reason, MixesRuns) and runs > 1:
-                raise InputError(f"{name} cannot be used{reason.place}: {reason}.") from None
-            obstacle = f"{name} cannot be fused{reason.place}: {reason}"
-        # The made-up steps may break what the code takes for granted of its task. The job itself will tell.
-        with suppress(Violated):
-            eager(make(min(runs, 2), draws_ahead).step)()
-        return Verdict(draws_ahead, obstacle)
+    def trial(runs: int) -> Trial:
+        return Trial(make(runs), space, lambda: reads.add(True))
 
     try:
-        return verdict(draws_ahead=False)
-    except NextActionWanted:
-        return verdict(draws_ahead=True)
+        if recordable:
+            _compare_engines(trial, code)
+    except Unsupported as reason:
+        if isinstance(reason, MixesRuns) and runs > 1:
+            raise InputError(f"{name} cannot be used{reason.place}: {reason}.") from None
+        obstacle = f"{name} cannot be fused{reason.place}: {reason}"
+    if obstacle or not recordable:
+        # The made-up steps may break what the code takes for granted of its task. The job itself will tell.
+        with suppress(Violated):
+            eager(trial(min(runs, 2)).step)()
+    return Verdict(bool(reads), obstacle)
 
 
 def _compare_engines(make: Callable[[int], Trial], code: list[Any]) -> None:
     """Raise `Unsupported` unless the compiled step does what the eager one does."""
-    trial, other = make(2), make(3)
+    trial = make(2)
     before = python_data([*code, trial])
     text = lower(record(trial, trial.step, 2), lanes=1)
     for name, value in python_data([*code, trial]).items():
@@ -110,6 +118,7 @@ def _compare_engines(make: Callable[[int], Trial], code: list[Any]) -> None:
             raise Unsupported(f"it changes {name} in Python, which a kernel would do only once")
     if hash(text) in _agreed:
         return
+    other = make(3)
     if lower(record(other, other.step, 3), lanes=1) != text:
         raise Unsupported("it computes something else on each call, or counts the runs")
     program = record(trial, trial.values)

@@ -10,12 +10,13 @@ import torch
 from torch import Tensor
 
 from torch_sarsa.engine import Memory, State, Unsupported, keys, pick, repeat, require
-from torch_sarsa.engine.interpreter import described
+from torch_sarsa.engine.interpreter import Violated, described
+from torch_sarsa.engine.memory import known_below
 from torch_sarsa.engine.runner import eager, fused
 from torch_sarsa.errors import InputError, failure, users_line
 from torch_sarsa.learners.behaviour import Choice
 from torch_sarsa.learners.protocol import Learner, ValueLearner
-from torch_sarsa.learners.step import NextActionWanted, Step
+from torch_sarsa.learners.step import Step
 from torch_sarsa.rules.random import Stream
 from torch_sarsa.rules.targets import Next
 from torch_sarsa.settings.code import extra_parameters
@@ -33,11 +34,10 @@ def called(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     except Unsupported as refusal:
         refusal.place = refusal.place or users_line(extract_tb(refusal.__traceback__))
         raise
-    except NextActionWanted:
-        raise
     except Exception as error:
         hint = ". Each tensor holds all runs: use torch.where, not if" if "ambiguous" in str(error) else ""
-        raise InputError(f"{failure(name_of(function), error)}{hint}") from error
+        kind = Violated if isinstance(error, Violated) else InputError
+        raise kind(f"{failure(name_of(function), error)}{hint}") from error
 
 
 def returned(function: Callable[..., Any], shape: tuple[int, ...], *args: Any, **kwargs: Any) -> Tensor:
@@ -130,12 +130,14 @@ class UserLearner(ValueLearner):
         return inner.encode(observation) if isinstance(inner, ValueLearner) else self.cells(observation)[:, 0]
 
     def action_values(self, state: Tensor) -> Tensor:
-        return returned(self.inner.action_values, (len(state), self.n_actions), _copy(state)).to(self.dtype)
+        return returned(self.inner.action_values, (len(state), self.n_actions), self._state(state)).to(
+            self.dtype
+        )
 
     def act(self, state: Tensor, policy: Choice, rng: Stream) -> Tensor:
         if type(self.inner).act is Learner.act:
             return policy.draw(self.action_values(state))
-        action = returned(self.inner.act, (len(state),), _copy(state), policy, rng)
+        action = returned(self.inner.act, (len(state),), self._state(state), policy, rng)
         exists = (action >= 0) & (action < self.n_actions) & (action == action.int())
         legal = exists & pick(policy.mask, action.int().clamp(0, self.n_actions - 1))
         require(
@@ -147,6 +149,9 @@ class UserLearner(ValueLearner):
         copies: dict[str, Any] = {
             name: _copy(value) for name, value in vars(step).items() if isinstance(value, Tensor)
         }
+        copies |= {name: self._state(vars(step)[name]) for name in ("state", "next_state")}
+        for name in copies.keys() & {"action", "drawn"}:
+            known_below(copies[name], self.n_actions)
         return returned(self.inner.learn, step.action.shape, replace(step, **copies), rng)
 
     def forget_episode(self) -> None:
@@ -158,6 +163,9 @@ class UserLearner(ValueLearner):
         table = _Table(self)
         (fused(table, "fill")[0] if self.engine == "fused" else eager(table.fill))()
         return {"weight": table.values.tensor}
+
+    def _state(self, state: Tensor) -> Tensor:
+        return known_below(_copy(state), self.cells.size) if state.ndim == 1 else _copy(state)
 
 
 def _copy(tensor: Tensor) -> Tensor:
