@@ -114,8 +114,8 @@ def _unsettled(record: Record) -> Diagnosis:
     kept = {
         name: settings[name] for name in ("gamma", "policy", "values", "planning_steps", "first_reward_reset")
     }
-    choices = dict(Tuning(record.scorer.exact.model, record.study.task.limit, kept).choices())
-    remedy: dict[str, Any] = _falling_alpha(settings) | {name: each.value for name, each in choices.items()}
+    tuning = Tuning(record.scorer.exact.model, record.study.task.limit, kept)
+    remedy: dict[str, Any] = _falling_alpha(settings) | {name: each.value for name, each in tuning.choices()}
     wanted = remedy.pop("steps", STEPS if settings.values == "table" else 0)
     remedy = {name: value for name, value in remedy.items() if name != "runs" and value != settings[name]}
     if settings.steps and settings.steps < wanted:
@@ -123,8 +123,8 @@ def _unsettled(record: Record) -> Diagnosis:
     elif not ("q_init" in remedy and settings.steps):
         remedy |= _longer(settings)
 
-    if "q_init" in remedy and settings.q_init < remedy["q_init"]:
-        return Diagnosis(f"{choices['q_init'].why.capitalize()}.", remedy)
+    if settings.q_init < remedy.get("q_init", -np.inf):
+        return Diagnosis(f"The starting values are too low: {tuning.why_directed}.", remedy)
     if np.median(scores["rewarded"].numpy()) == 0:
         return Diagnosis(f"No reward was ever seen in {_runs(scores['rewarded'] == 0)}.", remedy)
     if "pairs_tried" in scores and (tried := np.median(scores["pairs_tried"].numpy())) < 0.5:

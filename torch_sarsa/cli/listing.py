@@ -47,7 +47,7 @@ def envs(as_json: Json = False) -> None:
                     ([name, *_row(d)] for name, d in defaults.items()),
                 ),
                 plain(
-                    "\nOther models start from that row. Long paths, rare rewards or many states change it, and "
+                    "\nFor other models, long paths, rare rewards or many states change these defaults, and "
                     "train then prints what it chose and why.\n\n"
                     f"An episode is cut off after {DEFAULT_LIMIT:,} steps, at Gymnasium's own limit where there is "
                     f"one, or after {ENDLESS_LIMIT} if the task can never end.\n\n"

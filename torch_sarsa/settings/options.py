@@ -65,7 +65,9 @@ class Settings:
     )
     alpha: float | str = _option("Learning", schedule(number(0)), "RATE", f"Step size α: {Schedule.FORMS}.")
     gamma: float = _option("Learning", number(0, 1), "NUMBER", "Discount γ, from 0 to 1.")
-    q_init: float = _option("Learning", parsers.starting_value, "NUMBER", "Starting value (0).")
+    q_init: float = _option(
+        "Learning", parsers.starting_value, "NUMBER", "Starting value: 0, or more if rewards are rare."
+    )
     first_reward_reset: bool = _option("Learning", flag, "", "A pair's first update sets it to the reward.")
 
     policy: Any = _option(
@@ -78,9 +80,9 @@ class Settings:
         "Exploring", schedule(number(0, 1)), "RATE", "Chance ε of a random action; written like --alpha."
     )
     temperature: float | str | None = _option(
-        "Exploring", schedule(number(1e-30, above=True)), "RATE", "Of softmax (1); written like --alpha."
+        "Exploring", schedule(number(1e-30, above=True)), "RATE", "Of softmax; written like --alpha."
     )
-    ucb_c: float | None = _option("Exploring", number(0), "NUMBER", "Weight c of the UCB bonus (1).")
+    ucb_c: float | None = _option("Exploring", number(0), "NUMBER", "Weight c of the UCB bonus.")
 
     double: bool = _option("Methods", flag, "", "Double learning.")
     n_step: int = _option("Methods", whole(1, 100_000), "N", "n-step returns; Tree Backup for q-learning.")

@@ -122,7 +122,7 @@ def check_fit(settings: Settings, task: Task) -> None:
             shown = ",".join(f"{low:.3g}:{high:.3g}" for low, high in ranges)
             raise InputError(
                 f"The observations of {name} are unbounded in number {', '.join(unbounded)} (its ranges are "
-                f"{shown}). Give finite ones with --ranges LOW:HIGH,LOW:HIGH,..."
+                f"{shown}). Give finite ones with {typed(ranges='LOW:HIGH,LOW:HIGH,...')}"
             )
     if isinstance(settings.bins, tuple) and len(settings.bins) != (count := len(task.ranges or ()) or 2):
         raise InputError(

@@ -64,9 +64,9 @@ class Tuning:
         return self.far_sighted()
 
     def q_init(self) -> Choice | None:
-        if not self._why_directed or not (start := self.optimistic):
+        if not self.why_directed or not (start := self.optimistic):
             return None
-        return Choice(start, f"{self._why_directed}, so untried actions start out looking best")
+        return Choice(start, f"{self.why_directed}, so untried actions start out looking best")
 
     def epsilon(self) -> Choice | None:
         if not self._directed:
@@ -137,7 +137,7 @@ class Tuning:
         return max(STEPS, int(rounded(min(needed, self._most_steps) / self._updates_a_step)))
 
     @cached_property
-    def _why_directed(self) -> str | None:
+    def why_directed(self) -> str | None:
         """Why random actions would not explore this task well enough, if they would not."""
         survey = self.survey
         if not self._optimism_works:
@@ -153,9 +153,9 @@ class Tuning:
     @cached_property
     def _directed(self) -> bool:
         """Whether it is the optimism of the starting values that explores."""
-        if not (self._optimism_works and (self._why_directed or self.survey.path > LONG_PATH)):
+        if not (self._optimism_works and (self.why_directed or self.survey.path > LONG_PATH)):
             return False
-        return bool(self.given.get("q_init", self.optimistic if self._why_directed else 0) >= self.optimistic)
+        return bool(self.given.get("q_init", self.optimistic if self.why_directed else 0) >= self.optimistic)
 
     @property
     def _optimism_works(self) -> bool:
