@@ -155,7 +155,7 @@ class UserLearner(ValueLearner):
         return returned(self.inner.learn, step.action.shape, replace(step, **copies), rng)
 
     def forget_episode(self) -> None:
-        called(self.inner.forget_episode)
+        called(eager(self.inner.forget_episode))
 
     def parameters(self) -> dict[str, Tensor]:
         if isinstance(self.inner, ValueLearner):
