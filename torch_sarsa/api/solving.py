@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torch_sarsa.envs.model.labels import Named
 from torch_sarsa.envs.model.mdp import Floats, Ints
 from torch_sarsa.envs.task import Task
 from torch_sarsa.errors import InputError, unknown
@@ -25,7 +26,7 @@ from torch_sarsa.reports.policy_view import PolicyView
 from torch_sarsa.rules.policies import epsilon_greedy
 from torch_sarsa.settings.options import checked
 from torch_sarsa.settings.parsers import number
-from torch_sarsa.study.defaults import MODEL
+from torch_sarsa.study.defaults import default_gamma
 from torch_sarsa.study.study import TASK_OPTIONS, open_task
 
 
@@ -38,6 +39,7 @@ class Answer:
         policy: [S], the likeliest action; -1 where there is none.
         probabilities: [S, A], the policy in full.
         start_value: the mean of `values` over the start states: discounted, and with no time limit.
+        estimated: whether the model was counted from samples, so that all of these are estimates.
     """
 
     def __init__(
@@ -45,7 +47,11 @@ class Answer:
     ) -> None:
         assert task.model is not None
         self._task, self._model, self.kind, self.gamma = task, task.model, kind, gamma
-        self.states, self.actions = task.model.states, task.model.actions
+        self.states, self.actions, self.estimated = (
+            task.model.states,
+            task.model.actions,
+            task.model.estimated,
+        )
         self.q, self.values = torch.tensor(q), torch.tensor(values)
         self.probabilities = torch.tensor(probabilities)
         self.policy = torch.from_numpy(np.where(task.model.mask.any(-1), probabilities.argmax(-1), -1))
@@ -66,12 +72,16 @@ class Answer:
             )
         return None
 
+    @property
+    def _title(self) -> str:
+        return f"estimated {self.kind}" if self.estimated else self.kind
+
     def view(self) -> PolicyView:
         model = self._model
         best = np.arange(model.n_actions) == self.policy.numpy()[:, None]
         values = np.where(best.any(-1), self.values.numpy(), np.nan)
         return PolicyView(
-            self.kind, self.states, self.actions, model, self.q.numpy(), model.mask, best, values
+            self._title, self.states, self.actions, model, self.q.numpy(), model.mask, best, values
         )
 
     def export(self, path: str | os.PathLike[str]) -> None:
@@ -84,6 +94,7 @@ class Answer:
             "env": self._task.name,
             "notes": list(self._task.notes),
             "kind": self.kind,
+            "estimated": self.estimated,
             "gamma": self.gamma,
             "max_episode_steps": self._task.limit,
             "start_value": self.start_value if math.isfinite(self.start_value) else None,
@@ -96,7 +107,8 @@ class Answer:
         }
 
     def __repr__(self) -> str:
-        return f"<Answer: the {self.kind} of {self._task.name}, start value {self.start_value:.6g} at γ {self.gamma:g}>"
+        start = f"start value {self.start_value:.6g} at γ {self.gamma:g}"
+        return f"<Answer: the {self._title} of {self._task.name}, {start}>"
 
 
 def solve(
@@ -123,7 +135,7 @@ def solve(
         raise InputError(
             f"{task.name} has no model that can be trusted, so no exact answer. train can still learn it."
         )
-    gamma = checked("gamma", task.defaults.get("gamma", MODEL["gamma"]) if gamma is None else gamma)
+    gamma = checked("gamma", default_gamma(task) if gamma is None else gamma)
     if policy is not None:
         if epsilon is not None:
             raise InputError("Give epsilon or policy, not both.")
@@ -163,6 +175,12 @@ def _best_return(task: Task) -> float | None:
 def _by_label(policy: Any, task: Task) -> Any:
     """Return a policy of action labels as indices. A single label stands for every state."""
     labels = [policy] if isinstance(policy, str) else policy
+    if isinstance(task.actions, Named) and _is_flat_list(labels) and task.model:
+        # These are the user's own actions, which may be numbers that are not their indices.
+        acts = np.any(task.model.mask, axis=1)
+        labels = labels * (len(acts) if len(labels) == 1 else 1)
+        idle = set(np.flatnonzero(~acts).tolist())
+        return [0 if state in idle else task.actions.position(x, "action") for state, x in enumerate(labels)]
     if not (isinstance(labels, list | tuple) and labels and isinstance(labels[0], str)):
         return policy
     indices = {str(i): i for i in range(len(task.actions))}
@@ -170,6 +188,10 @@ def _by_label(policy: Any, task: Task) -> Any:
     for label in set(labels) - indices.keys():
         raise unknown("action", label, task.actions)
     return [indices[label] for label in labels] * (len(task.states or ()) if len(labels) == 1 else 1)
+
+
+def _is_flat_list(policy: Any) -> bool:
+    return isinstance(policy, list | tuple) and not any(isinstance(row, list | np.ndarray) for row in policy)
 
 
 def _one_hot(actions: Ints, count: int) -> Floats:

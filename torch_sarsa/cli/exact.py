@@ -47,7 +47,7 @@ def solve(
             f"{summary['env']}: {count(len(answer.states), 'state')}, {count(len(answer.actions), 'action')}",
             "bold",
         )
-        heading: list[RenderableType] = [title, *map(plain, summary["notes"]), table([answer.kind, ""], rows)]
+        heading: list[RenderableType] = [title, *map(plain, summary["notes"]), table([view.title, ""], rows)]
         to.finish(summary, [*heading, *policies_text([view]), *heat_map_text(view)])
         if export:
             to.line(f"\nExported to {export}")

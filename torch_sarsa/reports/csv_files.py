@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from torch_sarsa.analysis.record import Record
-from torch_sarsa.reports.exports import export_policy as export_policy
 from torch_sarsa.reports.spreadsheet import as_text
 from torch_sarsa.storage.files import write_whole
 

@@ -14,8 +14,9 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from torch_sarsa.analysis.ranking import contenders, ranking
+from torch_sarsa.analysis.ranking import contenders, ranked_by, ranking
 from torch_sarsa.analysis.record import Record
+from torch_sarsa.jobs.monitor import SAMPLE_RUNS
 from torch_sarsa.reports.policy_view import PolicyView
 from torch_sarsa.reports.text import number, plain
 from torch_sarsa.study.study import short
@@ -130,7 +131,9 @@ def draw_curves(axes: Axes, records: Sequence[Record], best_return: float | None
         settled += mean[len(mean) // 10 :].tolist()
         everything += mean.tolist()
     if best_return is not None:
-        axes.axhline(best_return, color="#444444", linestyle="--", linewidth=1, label="best possible")
+        model = records[0].study.task.model
+        label = "best possible (estimated)" if model and model.estimated else "best possible"
+        axes.axhline(best_return, color="#444444", linestyle="--", linewidth=1, label=label)
     if settled:
         # The first episodes can be a hundred times worse than the rest, and would flatten what matters.
         top = max(*everything, -math.inf if best_return is None else best_return)
@@ -161,6 +164,27 @@ def _draw_lengths(axes: Axes, records: Sequence[Record]) -> None:
     _finish_curves(axes, records, "steps an episode", "upper right")
 
 
+def draw_value_errors(axes: Axes, records: Sequence[Record]) -> str:
+    """Draw the error while learning if that was measured, or else at the end. Return what the marks stand for."""
+    curves = [
+        {x: scores["value_error"] for x, scores in r.checkpoints if "value_error" in scores} for r in records
+    ]
+    if any(len(curve) > 1 for curve in curves):
+        for record, curve, colour in zip(records, curves, COLOURS, strict=False):
+            axes.plot(list(curve), list(curve.values()), ".-", color=colour, label=literal(record.label))
+        axes.set_ylim(bottom=0)
+        _finish_curves(axes, records, "value error", "upper right")
+        return f"median of up to {SAMPLE_RUNS} runs"
+    for place, (record, colour) in enumerate(zip(records, COLOURS, strict=False)):
+        errors = record.score("value_error").numpy()
+        axes.plot(np.full(len(errors), place), errors, ".", color=colour, alpha=0.4)
+        axes.hlines(np.median(errors), place - 0.2, place + 0.2, color=colour)
+    axes.set_xticks(range(len(records)), [literal(textwrap.fill(r.label, 20)) for r in records], fontsize=8)
+    axes.set_ylim(bottom=0)
+    tidy(axes, "", "value error after learning")
+    return "each run, and their median"
+
+
 def _finish_curves(axes: Axes, records: Sequence[Record], ylabel: str, corner: str) -> None:
     wide = max(len(record.label) for record in records) > 30
     axes.set_xlim(0, max(record.settings.budget for record in records) * 1.01)
@@ -175,6 +199,12 @@ def _finish_curves(axes: Axes, records: Sequence[Record], ylabel: str, corner: s
     tidy(axes, records[0].settings.unit, ylabel)
 
 
+def _over(statistic: str, records: Sequence[Record], axes: Axes) -> str:
+    """Say what the lines of these axes stand for. Too few runs have no interval."""
+    runs, banded = records[0].settings.runs, any(band.get_paths() for band in axes.collections)
+    return f"{statistic} of {runs:,} runs{' with its 95% interval' * banded}" if runs > 1 else "one run"
+
+
 def for_figure(records: list[Record], by: str) -> list[Record]:
     """Return a few settings as given, or of many each algorithm's best first and then the others by rank."""
     if len(records) <= MOST_PANELS:
@@ -184,7 +214,10 @@ def for_figure(records: list[Record], by: str) -> list[Record]:
 
 
 def overview(records: Sequence[Record], best_return: float | None, run: int | str = "median") -> Figure:
-    """Return the learning curves of the first few records, above their policies where the task is a grid."""
+    """Return the learning curves of the first few records, above their policies where the task is a grid.
+
+    They show the value error, not the return, where no action matters.
+    """
     study = records[0].study
     on_grid = study.task.model is not None and study.task.model.grid is not None
     views = [PolicyView.of(record, run) for record in records[:MOST_PANELS]] if on_grid else []
@@ -195,12 +228,12 @@ def overview(records: Sequence[Record], best_return: float | None, run: int | st
     height = 4.4 + rows * panel
     figure = new_figure(11, height)
     axes = figure.add_axes((0.09, 1 - 3.85 / height, 0.89, 3.45 / height))
-    draw_curves(axes, records[:MOST_CURVES], best_return)
-    runs = records[0].settings.runs
+    if ranked_by(list(records), "mean_return") == "value_error":
+        over = draw_value_errors(axes, records[:MOST_CURVES])
+    else:
+        draw_curves(axes, records[:MOST_CURVES], best_return)
+        over = _over("mean", records, axes)
     shown = f"; {MOST_CURVES} of {len(records)} settings" if len(records) > MOST_CURVES else ""
-    over = (
-        f"mean of {runs:,} runs{' with its 95% interval' * bool(axes.collections)}" if runs > 1 else "one run"
-    )
     axes.set_title(literal(f"{study.task.name}: {over}{shown}"), fontsize=11, y=1)
     across = min(len(panels), 3)
     for index, (view, colour) in enumerate(panels):
@@ -215,29 +248,35 @@ def overview(records: Sequence[Record], best_return: float | None, run: int | st
     return figure
 
 
-def sensitivity(records: Sequence[Record], results: Sequence[dict[str, Any]], option: str, by: str) -> Figure:
+def sensitivity(records: list[Record], results: Sequence[dict[str, Any]], option: str, by: str) -> Figure:
     """Return a score against one swept number: a line for each algorithm, at the best of its other settings."""
     study = records[0].study
     lines: dict[str, dict[float, dict[str, Any]]] = {}
-    for x, result in zip(study.varied[option], results, strict=True):
+    for result in results:
+        lines.setdefault(short(result["settings"]["algo"], code=True), {})
+    for index in ranking(records, by):
+        x, result = study.varied[option][records[index].index], results[index]
         if isinstance(x, int | float) and result[by]:
-            line = lines.setdefault(short(result["settings"]["algo"], code=True), {})
-            line[x] = max(line.get(x, result[by]), result[by], key=lambda found: found["mean"])
+            lines[short(result["settings"]["algo"], code=True)].setdefault(x, result[by])
     figure = new_figure(7, 4.4, layout="constrained")
     axes = figure.add_subplot()
     for index, (name, line) in enumerate(lines.items()):
-        xs, colour = sorted(line), COLOURS[index % len(COLOURS)]
-        mean, low, high = np.array([[line[x][key] for x in xs] for key in ("mean", "low", "high")], float)
-        axes.plot(xs, mean, marker="o", markersize=4, color=colour, label=literal(name))
+        if not (xs := sorted(line)):
+            continue
+        colour, keys = COLOURS[index % len(COLOURS)], ("median", "median_low", "median_high")
+        median, low, high = np.array([[line[x][key] for x in xs] for key in keys], float)
+        axes.plot(xs, median, marker="o", markersize=4, color=colour, label=literal(name))
         axes.fill_between(xs, low, high, color=colour, alpha=0.2, linewidth=0)
         if xs[0] > 0 and xs[-1] / xs[0] >= 30:
             axes.set_xscale("log")
         elif all(isinstance(x, int) for x in xs):
             axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
-    others = [name for name in study.varied if name not in ("algo", option)]
+    others = [name for name in study.varied if name not in ("algo", "seed", option)]
     note = f", at the best {' and '.join(others)}" if others else ""
-    axes.set_title(literal(f"{study.task.name}: mean with its 95% interval{note}"), fontsize=11)
-    if lines:
+    axes.set_title(
+        literal(f"{study.task.name}: {_over('median', records, axes)}{note}"), fontsize=11, wrap=True
+    )
+    if axes.lines:
         axes.legend(frameon=False)
     tidy(axes, option, by.replace("_", " "))
     return figure

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from torch_sarsa.analysis.pooling import pooled
+from torch_sarsa.analysis.ranking import ranked_by
 from torch_sarsa.analysis.record import Record
 from torch_sarsa.reports.csv_files import write_curves
 from torch_sarsa.reports.figures import for_figure, overview, png, sensitivity
@@ -19,14 +21,15 @@ SUMMARY, CURVES, OVERVIEW = "summary.json", "curves.csv", "overview.png"
 def write_reports(
     out: Path, records: list[Record], summary: Mapping[str, Any], by: str, log: TensorBoardLog
 ) -> None:
-    order, study = ranked(summary), records[0].study
     write_curves(out / CURVES, records)
-    for place, index in enumerate(order):
+    for place, index in enumerate(ranked(summary)):
         log.finish(records[index], summary["results"][index], picture=place < MOST_PICTURES)
-    figures = {OVERVIEW: overview(for_figure(records, by), summary["best_return"])}
-    for option, values in study.varied.items():
+    pools = pooled(records)
+    by = ranked_by(pools, by)
+    figures = {OVERVIEW: overview(for_figure(pools, by), summary["best_return"])}
+    for option, values in pools[0].study.varied.items():
         if option != "seed" and len({value for value in values if type(value) in (int, float)}) > 1:
-            figure = sensitivity(records, summary["results"], option, by)
+            figure = sensitivity(pools, summary["pooled"] or summary["results"], option, by)
             figures[f"sensitivity-{file_name(option)}.png"] = figure
     for name, figure in figures.items():
         write_whole(out / name, png(figure), durable=False)

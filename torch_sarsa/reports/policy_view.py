@@ -11,6 +11,7 @@ from torch_sarsa.analysis.record import Record
 from torch_sarsa.envs.model.mdp import MDP, Flags, Floats, Grid
 from torch_sarsa.rules.policies import best_actions
 
+RUN_NAMES = {"best": "the best run", "median": "a typical run"}
 ARROWS = {
     (-1, 0): "↑",
     (0, 1): "→",
@@ -52,15 +53,15 @@ class PolicyView:
         q = None if task.states is None else record.table(run)
         if task.states is None or q is None or record.learning_scores["diverged"][run]:
             return None
-        table, legal = q[0].detach().cpu().double(), record.legal(run)
+        used = task.states_in_use
+        states = task.states if used == len(task.states) else task.states[:used]
+        table, legal = q[0, :used].detach().cpu().double(), record.legal(run)[:used]
         best = best_actions(table, torch.tensor(legal)).numpy() & legal
         values = np.where(best.any(-1), table.numpy()[np.arange(len(best)), best.argmax(-1)], np.nan)
-        seen = record.of_run(run, "tried")[""][0].any(-1).cpu().numpy()
-        kind = f", the {which}" if which in ("best", "median") and record.settings.runs > 1 else ""
-        title = f"{record.label} (run {run}{kind})"
-        return cls(
-            title, task.states, task.actions, task.model, table.numpy(), legal, best, values, seen, run
-        )
+        seen = record.of_run(run, "tried")[""][0, :used].any(-1).cpu().numpy()
+        kind = RUN_NAMES.get(str(which)) if record.settings.runs > 1 else None
+        title = f"{record.label}: {kind} (no. {run})" if kind else f"{record.label} (run {run})"
+        return cls(title, states, task.actions, task.model, table.numpy(), legal, best, values, seen, run)
 
     @property
     def grid(self) -> Grid | None:

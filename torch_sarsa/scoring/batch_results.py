@@ -8,7 +8,7 @@ A finished batch is a mapping of tensors, the same in memory and on disk. All bu
 - `legal`: the masks that a live environment gave.
 - `q`: the action values of the user's own module.
 - `state.*`: what a run needs to carry on, if it is saved with its tables.
-- `totals`: [pieces, bins, ...], the curves' sums over the runs of each piece of the batch.
+- `totals`: [pieces, bins, ...], the TD errors and rates, summed over the runs of each piece of the batch.
 """
 
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torch_sarsa.scoring.curves import totals
+from torch_sarsa.scoring.curves import step_totals
 from torch_sarsa.scoring.greedy import GreedyScorer
 from torch_sarsa.settings.options import Settings
 from torch_sarsa.study.plan import Batch, rows
@@ -84,9 +84,8 @@ def batch_results(session: Session) -> Tensors:
 
 def add_totals(tensors: Tensors, batch: Batch) -> None:
     """Replace a batch's `step_bins` with the sums over runs, which are all that is wanted of them."""
-    arrays = [tensors["episode_bins"].numpy(), tensors.pop("step_bins").numpy(), tensors["sound"].numpy()]
-    sums = [totals(*(array[runs] for array in arrays)) for _, runs in rows(batch)]
-    tensors["totals"] = torch.from_numpy(np.stack(sums))
+    steps = tensors.pop("step_bins").numpy()
+    tensors["totals"] = torch.from_numpy(np.stack([step_totals(steps[runs]) for _, runs in rows(batch)]))
 
 
 def greedy_scores(
