@@ -13,7 +13,7 @@ from gymnasium import spaces
 import torch_sarsa as ts
 from command_line import document, run
 from torch_sarsa.envs.catalog import load_task
-from torch_sarsa.envs.gym.first_seen import FirstSeen
+from torch_sarsa.envs.observed.first_seen import FirstSeen
 from torch_sarsa.errors import InputError
 from toy_environments import Quiz
 

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torch_sarsa.envs.gym.first_seen import FirstSeen
-from torch_sarsa.envs.gym.forms import UNREADABLE, action_at, flattener, unboxed
-from torch_sarsa.envs.gym.masks import given_mask, legal_actions
 from torch_sarsa.envs.model.labels import Named, Numbered
 from torch_sarsa.envs.model.mdp import Flags
+from torch_sarsa.envs.observed.first_seen import FirstSeen
+from torch_sarsa.envs.observed.forms import UNREADABLE, action_at, flattener, unboxed
+from torch_sarsa.envs.observed.masks import given_mask, legal_actions
 from torch_sarsa.envs.task import LiveTask, Task, from_gymnasium
 from torch_sarsa.errors import InputError, unknown
 from torch_sarsa.rules.policies import best_actions

@@ -7,9 +7,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from torch_sarsa.envs.files.readers import READERS, file_task
-from torch_sarsa.envs.gym.first_seen import FirstSeen
 from torch_sarsa.envs.gym.request import Request
 from torch_sarsa.envs.model.mdp import MDP
+from torch_sarsa.envs.observed.first_seen import FirstSeen
 from torch_sarsa.envs.options import parse_options
 from torch_sarsa.envs.task import LiveTask, ModelTask, Task, from_gymnasium
 from torch_sarsa.envs.textbook.tasks import BUILT_INS

@@ -11,9 +11,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TYPE_CHECKING, ClassVar, Self
 
-from torch_sarsa.envs.gym.first_seen import FirstSeen
-from torch_sarsa.envs.gym.forms import Forms
 from torch_sarsa.envs.model.mdp import MDP, Grid
+from torch_sarsa.envs.observed.first_seen import FirstSeen
+from torch_sarsa.envs.observed.forms import Forms
 from torch_sarsa.errors import InputError
 
 if TYPE_CHECKING:

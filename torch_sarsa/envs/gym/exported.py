@@ -9,7 +9,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from torch import Tensor
 
-from torch_sarsa.envs.gym.masks import KEY
+from torch_sarsa.envs.observed.masks import KEY
 from torch_sarsa.envs.task import Task
 from torch_sarsa.errors import InputError
 from torch_sarsa.rules.random import Stream

@@ -10,14 +10,14 @@ from gymnasium.envs.classic_control import CartPoleEnv
 from gymnasium.envs.toy_text import TaxiEnv
 
 from torch_sarsa.envs.gym.calls import Env, Resetter, layers, mask_method, own_generators
-from torch_sarsa.envs.gym.first_seen import MAX_NUMBERS, MAX_STATES, FirstSeen
-from torch_sarsa.envs.gym.forms import Forms
-from torch_sarsa.envs.gym.generators import Generators
 from torch_sarsa.envs.gym.live import LiveMaker
-from torch_sarsa.envs.gym.masks import PLACES, given_mask, legal_actions
 from torch_sarsa.envs.gym.request import Request
 from torch_sarsa.envs.gym.spaces import Numbers, modern, numbers_of
 from torch_sarsa.envs.gym.toy_text import ACTIONS
+from torch_sarsa.envs.observed.first_seen import MAX_NUMBERS, MAX_STATES, FirstSeen
+from torch_sarsa.envs.observed.forms import Forms
+from torch_sarsa.envs.observed.generators import Generators
+from torch_sarsa.envs.observed.masks import PLACES, given_mask, legal_actions
 from torch_sarsa.envs.task import Continuous, LiveTask
 from torch_sarsa.envs.textbook.tasks import CAR_ACTIONS
 from torch_sarsa.errors import InputError, failure

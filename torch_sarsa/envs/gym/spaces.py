@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Space, spaces
 
-from torch_sarsa.envs.gym.forms import Form
-from torch_sarsa.envs.gym.masks import KEY
 from torch_sarsa.envs.model.labels import Numbered
+from torch_sarsa.envs.observed.forms import Form
+from torch_sarsa.envs.observed.masks import KEY
 
 # Environments write "unbounded" as float32's largest number as well as infinity.
 UNBOUNDED = 1e38

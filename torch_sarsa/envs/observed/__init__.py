@@ -1,0 +1,1 @@
+"""The parts of reading a live environment that need no Gymnasium."""
