@@ -173,7 +173,7 @@ def draw_value_errors(axes: Axes, records: Sequence[Record]) -> str:
         for record, curve, colour in zip(records, curves, COLOURS, strict=False):
             axes.plot(list(curve), list(curve.values()), ".-", color=colour, label=literal(record.label))
         axes.set_ylim(bottom=0)
-        _finish_curves(axes, records, "value error", "upper right")
+        _finish_curves(axes, records, "value error", "best")
         return f"median of up to {SAMPLE_RUNS} runs"
     for place, (record, colour) in enumerate(zip(records, COLOURS, strict=False)):
         errors = record.score("value_error").numpy()
@@ -185,13 +185,13 @@ def draw_value_errors(axes: Axes, records: Sequence[Record]) -> str:
     return "each run, and their median"
 
 
-def _finish_curves(axes: Axes, records: Sequence[Record], ylabel: str, corner: str) -> None:
+def _finish_curves(axes: Axes, records: Sequence[Record], ylabel: str, place: str) -> None:
     wide = max(len(record.label) for record in records) > 30
     axes.set_xlim(0, max(record.settings.budget for record in records) * 1.01)
     axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     style: dict[str, Any] = {
-        "loc": corner,
+        "loc": place,
         "fontsize": 7 if wide else 9,
         "ncols": 1 + (len(records) > 4 and not wide),
     }
