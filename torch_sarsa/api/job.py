@@ -7,7 +7,7 @@ from pathlib import Path
 from rich.console import Console
 
 from torch_sarsa.api.results import Results
-from torch_sarsa.envs.gym.first_seen import FirstSeen
+from torch_sarsa.envs.observed.first_seen import FirstSeen
 from torch_sarsa.envs.task import Task
 from torch_sarsa.errors import InputError, Interrupted, Stopped
 from torch_sarsa.jobs.comparison import findings

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from torch_sarsa.envs.catalog import BUILT_INS, load_task, reconnected
-from torch_sarsa.envs.gym.first_seen import states_from_json, states_to_json
-from torch_sarsa.envs.gym.forms import Forms
 from torch_sarsa.envs.model.labels import labels_from_json, labels_to_json
 from torch_sarsa.envs.model.mdp import MDP
+from torch_sarsa.envs.observed.first_seen import states_from_json, states_to_json
+from torch_sarsa.envs.observed.forms import Forms
 from torch_sarsa.envs.stepping.live import Live
 from torch_sarsa.envs.task import Continuous, LiveTask, ModelTask, StandIn, Task, from_gymnasium
 from torch_sarsa.errors import InputError
