@@ -74,11 +74,11 @@ def test_algorithms_that_were_not_tuned_are_compared_on_their_own_runs():
 
 def test_a_sensitivity_plot_has_a_line_for_each_algorithm(cliff):
     (axes,) = sensitivity(cliff.records, cliff.summary()["results"], "alpha", "mean_return").axes
-    means = [float(result.returns.mean()) for result in cliff]
+    medians = [np.median(result.returns.mean(1)) for result in cliff]
 
     assert [line.get_label() for line in axes.lines] == ["q-learning", "sarsa"]
     assert [list(line.get_xdata()) for line in axes.lines] == [[0.1, 0.5]] * 2
-    assert [y for line in axes.lines for y in line.get_ydata()] == pytest.approx(means)
+    assert [y for line in axes.lines for y in line.get_ydata()] == pytest.approx(medians)
 
 
 def test_long_titles_stay_within_their_panels():

@@ -191,6 +191,7 @@ def test_show_and_eval_say_how_the_task_was_read_and_whether_it_is_an_estimate()
             True,
         ]
     assert "exactly" not in run("show run").stdout
+    assert "estimated" in repr(ts.load("run"))
 
 
 def test_a_comparison_of_format_1_is_shown_with_medians():

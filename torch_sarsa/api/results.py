@@ -171,6 +171,7 @@ class Result:
     def __repr__(self) -> str:
         settings, median = self.record.settings, headline("mean_return", self.record.score("mean_return"))
         earned = f", median return {number(median)} while learning" if median == median else ""
+        earned += ", estimated from a sampled model" * task_summary(self.record)["estimated"]
         return f"<Result {self.label}: {count(settings.runs, 'run')} of {settings.budget:,} {settings.unit}{earned}>"
 
     def _repr_html_(self) -> str:

@@ -30,7 +30,7 @@ def step_totals(step_bins: NDArray[np.float32]) -> Floats:
 
 
 def with_episodes(steps: Floats, episode_bins: Floats, sound: NDArray[np.bool_]) -> Floats:
-    """Return the `totals` of runs whose `step_totals` are the first columns of `steps`."""
+    """Return the `totals` of runs from their `step_totals`, to which format 1 adds columns that are not needed."""
     episodes = episode_bins[..., 0].astype(np.float64)
     finished = episodes > 0
     with np.errstate(invalid="ignore", over="ignore"):
