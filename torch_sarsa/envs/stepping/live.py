@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from torch_sarsa.engine import Memory
+from torch_sarsa.engine import Memory, keys
 from torch_sarsa.envs.observed.generators import FOR_EACH_STEP, Generators
 from torch_sarsa.envs.stepping.environment import Environment, Outcome
 from torch_sarsa.errors import InputError
@@ -68,6 +68,8 @@ class LiveEnvironment(Environment):
         legal: [N, S, A], the latest mask of each state.
         masks: [N, 2, A], in its place for numbers: the mask after a step, and the first of the next episode.
     """
+
+    saved = keys("inbox masks")
 
     def __init__(
         self,
