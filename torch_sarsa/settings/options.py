@@ -184,7 +184,7 @@ class Settings:
     @classmethod
     def from_plain(cls, row: Mapping[str, Any]) -> "Settings":
         """Return the settings that `plain` gave `row` for. The user's own code stays as its name."""
-        tuples = {name: checked(name, row[name]) for name in (*SIZE_OPTIONS, "ranges") if row[name]}
+        tuples = {name: checked(name, row[name]) for name in (*SIZE_OPTIONS, "ranges") if row.get(name)}
         return cls(**{**row, **tuples})
 
 

@@ -41,9 +41,10 @@ def defaults_for(task: Task, options: Mapping[str, Any]) -> dict[str, Any]:
             defaults |= CONTINUOUS_NETWORK
     defaults["runs"] = min(defaults["runs"], task.max_copies)
     if task.ranges:
-        defaults["ranges"] = task.ranges
+        defaults.setdefault("ranges", task.ranges)
         most = 8 if values == "tiles" else 20
-        defaults["bins"] = max(2, min(most, int(MOST_CELLS ** (1 / len(task.ranges)) + 1e-9) - 1))
+        if values != "tiles" or "bins" not in defaults:
+            defaults["bins"] = max(2, min(most, int(MOST_CELLS ** (1 / len(task.ranges)) + 1e-9) - 1))
     elif task.grid:
         rows = task.grid.rows
         defaults["bins"] = max(2, max(len(rows), len(rows[0])) // 2)
