@@ -21,7 +21,7 @@ pytestmark = pytest.mark.usefixtures("workdir", "no_figures")
         ("train absent.csv", "absent.csv"),
         ("train Pendulum-v1", "needs Discrete"),
         ("train --algo qlearning", "Did you mean 'q-learning'?"),
-        ("train --algo absent:rule", "Cannot import absent:rule"),
+        ("train --algo absent:rule", "Cannot import absent"),
         ("train --alpha nan", "alpha cannot be 'nan'"),
         ("train --alpha 0.1..1..0.4", "must land on LAST"),
         ("train --gamma 1.1", "at most 1"),
@@ -54,7 +54,7 @@ def test_the_cause_is_named(line, cause):
 @pytest.mark.parametrize(
     ("source", "line", "cause"),
     [
-        ("def rule(next):\n    return next.values\n", "--algo mine:rule", "failed on line 2: AttributeError"),
+        ("def rule(next):\n    return next.values\n", "--algo mine:rule", "mine.py, line 2: AttributeError"),
         ("def rule(next):\n    return next.q\n", "--algo mine:rule", "must return a tensor of shape [runs]"),
         ("def rule(:\n", "--algo mine:rule", "SyntaxError"),
         ("1 / 0\n", "mine:Mine-v0", "ZeroDivisionError"),

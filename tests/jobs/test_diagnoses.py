@@ -150,7 +150,7 @@ def test_advice_is_in_the_words_of_the_interface():
         # Ending at once pays 1, and staying for ever 1 a step.
         (ts.MDP.from_rows([0, 0], [0, 1], 0, 1.0, 1.0, np.array([True, False])), {"steps": 10_000}),
     ],
-    ids=str,
+    ids=lambda value: getattr(value, "__name__", str(value)),
 )
 def test_a_job_that_learns_gets_no_diagnosis(env, options):
     assert ts.train(env, **{"runs": 3} | options).summary()["diagnoses"] == []

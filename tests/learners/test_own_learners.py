@@ -117,6 +117,24 @@ def test_an_agent_takes_it_and_can_be_pickled():
         copy.q = torch.zeros(3, 2)
 
 
+@pytest.mark.parametrize(
+    "options", [{"n_step": 2}, {"double": True}, {"q_init": 1}, {"values": "tiles"}], ids=str
+)
+def test_an_option_that_it_would_ignore_is_refused(options):
+    with pytest.raises(ts.InputError, match="no effect"):
+        ts.train("cliff", algo=Sarsa, **options)
+
+
+def test_its_defaults_are_those_that_it_can_use():
+    corridor = ts.MDP.from_function(
+        lambda s, a, rng: ((s + 1) * a, s * a == 30, s * a == 30), start=0, actions=[0, 1]
+    )
+
+    assert train(corridor, steps=5).settings.q_init > 0
+    assert train(corridor, algo=Sarsa, steps=5).settings.q_init == 0
+    assert train("mountain-car", algo=Sarsa, steps=5).settings["values"] == "table"
+
+
 class Rehearsing(Sarsa):
     """Learns from each step once more, by the way that planning takes."""
 

@@ -10,7 +10,6 @@ from torch import Tensor
 from torch_sarsa.analysis.record import Record
 from torch_sarsa.analysis.shortfall import Shortfall
 from torch_sarsa.settings.options import LINEAR_VALUES, Settings
-from torch_sarsa.settings.parsers import Schedule
 from torch_sarsa.settings.wording import typed
 from torch_sarsa.study.bins import last_tenth
 from torch_sarsa.study.tuning import GAMMA, STEPS, Tuning
@@ -36,7 +35,7 @@ def diagnose(record: Record) -> list[str]:
 def diagnoses(record: Record) -> Iterator[Diagnosis]:
     scores, settings, limit = record.scores, record.settings, record.study.task.limit
     if scores["diverged"].any():
-        calmer: dict[str, Any] = {"alpha": float(f"{_first(settings.alpha) / 10:.2g}")}
+        calmer: dict[str, Any] = {"alpha": float(f"{settings.alpha.first / 10:.2g}")}
         calmer |= {"trace": "replacing"} if settings.trace == "accumulating" else {}
         yield Diagnosis(f"The values diverged in {_runs(scores['diverged'])}, so there is no result.", calmer)
         return
@@ -117,7 +116,11 @@ def _unsettled(record: Record) -> Diagnosis:
     tuning = Tuning(record.scorer.exact.model, record.study.task.limit, kept)
     remedy: dict[str, Any] = _falling_alpha(settings) | {name: each.value for name, each in tuning.choices()}
     wanted = remedy.pop("steps", STEPS if settings.values == "table" else 0)
-    remedy = {name: value for name, value in remedy.items() if name != "runs" and value != settings[name]}
+    remedy = {
+        name: value for name, value in remedy.items() if name != "runs" and value != record.described[name]
+    }
+    if ":" in record.described["algo"]:  # The user's own learner may keep its own starting values.
+        remedy.pop("q_init", None)
     if settings.steps and settings.steps < wanted:
         remedy["steps"] = wanted
     elif not ("q_init" in remedy and settings.steps):
@@ -136,7 +139,9 @@ def _from_curves(record: Record) -> Iterator[Diagnosis]:
     """Yield what can be told without knowing the best return."""
     scores, settings, task = record.scores, record.settings, record.study.task
     if np.median(scores["rewarded"].numpy()) == 0:
-        hopeful = settings.values in LINEAR_VALUES and settings.q_init <= 0
+        hopeful = (
+            settings.values in LINEAR_VALUES and settings.q_init <= 0 and ":" not in record.described["algo"]
+        )
         remedy = {"q_init": 1} if hopeful else _longer(settings)
         yield Diagnosis(f"No reward was ever seen in {_runs(scores['rewarded'] == 0)}.", remedy)
     if settings.gamma == 1 and task.model is None and (scores["episode_length"] >= task.limit).all():
@@ -146,7 +151,7 @@ def _from_curves(record: Record) -> Iterator[Diagnosis]:
         )
     if rise := _late_rise(record):
         finding = f"Returns were still improving at the end, from {rise[0]:,.5g} to {rise[1]:,.5g}."
-        if any(isinstance(settings[rate], str) for rate in ("epsilon", "temperature")):
+        if any(rate and rate.kind != "constant" for rate in (settings.epsilon, settings.temperature)):
             finding += " Some of that comes from exploring less."
         yield Diagnosis(finding, _longer(settings))
 
@@ -174,12 +179,7 @@ def _longer(settings: Settings) -> dict[str, int]:
 
 def _falling_alpha(settings: Settings) -> dict[str, str]:
     """Return a step size that falls to 0, if the setting's is constant."""
-    return {} if isinstance(settings.alpha, str) else {"alpha": f"linear:{settings.alpha or 0.5:g}:0"}
-
-
-def _first(rate: float | str) -> float:
-    schedule = Schedule.parse(rate)
-    return 1.0 if schedule.kind in ("episode", "visits") else schedule.numbers[0]
+    return {"alpha": f"linear:{settings.alpha.first or 0.5:g}:0"} if settings.alpha.kind == "constant" else {}
 
 
 def _runs(flags: ArrayLike) -> str:

@@ -27,7 +27,7 @@ from torch_sarsa.learners.exchange import (
 )
 from torch_sarsa.settings.combine import combinations
 from torch_sarsa.settings.options import OPTIONS, Settings, checked
-from torch_sarsa.settings.parsers import Schedule, whole
+from torch_sarsa.settings.parsers import whole
 from torch_sarsa.study.checks import MAX_ACTIONS, check_tensors, take_tensors
 from torch_sarsa.study.plan import amount, free_memory
 from torch_sarsa.values.linear import Linear
@@ -231,8 +231,7 @@ def _settings(given: dict[str, Any]) -> Settings:
     settings, *others = combinations(given, lambda _: DEFAULTS)
     if others:
         raise InputError("An Agent takes one value of each option, not a list.")
-    rates = [Schedule.parse(settings[name]) for name in ("alpha", "epsilon", "temperature") if settings[name]]
-    lengths = [len(rate.numbers) for rate in rates if rate.kind == "linear"]
+    lengths = [len(rate.numbers) for rate in settings.rates.values() if rate.kind == "linear"]
     if 2 in lengths and not settings.budget:
         raise InputError("An Agent has no budget, so state the horizon of linear: with steps= or episodes=.")
     if settings.budget and not lengths:

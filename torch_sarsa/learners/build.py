@@ -22,7 +22,6 @@ from torch_sarsa.rules.schedules import Rate
 from torch_sarsa.rules.targets import TARGETS, Target
 from torch_sarsa.settings.methods import METHODS_OFF, methods_in
 from torch_sarsa.settings.options import LINEAR_VALUES, OPTIONS, Settings
-from torch_sarsa.settings.parsers import Schedule
 from torch_sarsa.values.choose import make_module
 from torch_sarsa.values.features import Features
 from torch_sarsa.values.interface import Values
@@ -32,18 +31,15 @@ from torch_sarsa.values.space import Space
 
 # With more, SIMD does as well along one run's row of actions, and compiles far sooner.
 MOST_ACTIONS_IN_LANES = 40
-RATES = ("alpha", "epsilon", "temperature", "ucb_c")
 
 
 def structure(settings: Settings) -> Hashable:
     """Return what decides the code of a step. Settings that agree in it differ only in each run's numbers."""
     shape = {name: settings[name] for name in OPTIONS if name not in ("gamma", "q_init", "seed", "runs")}
-    for name in RATES:
-        if shape[name] is not None:
-            schedule = Schedule.parse(shape[name])
-            shape[name] = schedule.kind, schedule.kind != "constant" and schedule.numbers == (1,)
+    for name, rate in settings.rates.items():
+        shape[name] = rate.kind, rate.kind != "constant" and rate.numbers == (1,)
     shape |= {"lam": settings.lam is None, "planning_steps": settings.planning_steps > 0}
-    return repr(shape), id(settings.algo) * callable(settings.algo)
+    return repr(shape), settings.algo
 
 
 @dataclass
@@ -93,7 +89,7 @@ class LearnerFactory:
     def bytes_per_run(self) -> int:
         """About how much memory one run's agent takes."""
         like, extra = self.like, self.like.n_step * 8 * (3 + (self.like.tilings or 1))
-        counts = sum(str(like[name]).startswith("1/visits") for name in RATES) + (like.policy == "ucb")
+        counts = sum(rate.kind == "visits" for rate in like.rates.values()) + (like.policy == "ucb")
         copies = 1 + counts * (1 + like.double) + sum(method.copies for method in methods_in(like).values())
         copies += 8 * (like.values not in LINEAR_VALUES)
         if self._is_class:
@@ -179,7 +175,7 @@ class LearnerFactory:
         return kind(self._features, weight)
 
     def _behaviour(self, batch: Columns) -> Behaviour:
-        name = next((name for name in RATES[1:] if self.like[name] is not None), None)
+        name = next((name for name in self.like.rates if name != "alpha"), None)
         rate = batch.rate(name) if name else Rate(torch.zeros(batch.size, dtype=self.dtype))
         if callable(self.like.policy):
             return Custom(rate, UserPolicy(self.like.policy, self.like.algo_args))

@@ -10,7 +10,6 @@ from torch import Tensor
 from torch_sarsa.rules import schedules
 from torch_sarsa.rules.random import Stream
 from torch_sarsa.settings.options import Settings
-from torch_sarsa.settings.parsers import Schedule
 
 
 class Members(NamedTuple):
@@ -45,9 +44,9 @@ class Columns:
 
     def rate(self, name: str) -> schedules.Rate:
         def number(i: int, dtype: torch.dtype | None = None) -> Tensor:
-            return self.of(lambda s: (*Schedule.parse(s[name]).numbers, s.budget)[i], dtype)
+            return self.of(lambda s: (*s.rates[name].numbers, s.budget)[i], dtype)
 
-        match Schedule.parse(self.like[name]).kind:
+        match self.like.rates[name].kind:
             case "linear":
                 return schedules.Linear(number(0), number(1), number(2, torch.int64), self.like.unit)
             case "exp":
@@ -56,4 +55,4 @@ class Columns:
                 return schedules.ByEpisode(number(0))
             case "visits":
                 return schedules.ByVisits(number(0))
-        return schedules.Rate(self.column(name))
+        return schedules.Rate(self.column(name) if name in self.tensors else number(0))

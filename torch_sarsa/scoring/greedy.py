@@ -11,7 +11,7 @@ from torch import Tensor
 
 from torch_sarsa.envs.model.mdp import Floats
 from torch_sarsa.exact.errors import TooLarge, Unbounded
-from torch_sarsa.scoring.play import final_rate, frozen, play
+from torch_sarsa.scoring.play import frozen, play
 from torch_sarsa.settings.options import Settings
 from torch_sarsa.study.study import Study
 from torch_sarsa.values.choose import table_of
@@ -67,7 +67,7 @@ class GreedyScorer:
             if settings.policy not in ("epsilon-greedy", "softmax"):
                 return None
             name = "epsilon" if settings.policy == "epsilon-greedy" else "temperature"
-            level = final_rate(settings[name], settings, settings.episodes or np.inf)
+            level = settings.rates[name].last(settings.budget, settings.episodes or np.inf)
         if level and len(self.model.reward) > MOST_EXPLORING_OUTCOMES:
             return None
         beyond = settings.gamma * settings.q_init if self.out_of_reach else 0.0

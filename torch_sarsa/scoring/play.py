@@ -12,7 +12,6 @@ from torch_sarsa.errors import InputError
 from torch_sarsa.learners.build import LearnerFactory
 from torch_sarsa.settings.methods import METHODS_OFF
 from torch_sarsa.settings.options import Settings
-from torch_sarsa.settings.parsers import Schedule
 from torch_sarsa.study.plan import MOST_LIVE, Slice
 from torch_sarsa.study.study import Study
 from torch_sarsa.training.loop import Loop
@@ -23,42 +22,26 @@ PLAY_SEED = 0x5EED_0000_0000_0000
 PLAYED = ("return", "length", "falls")
 
 
-def final_rate(rate: float | str, settings: Settings, episodes: float) -> float:
-    """Return the value of a schedule at the end of the budget. One that counts visits tends to 0."""
-    schedule = Schedule.parse(rate)
-    match schedule.kind, schedule.numbers:
-        case "linear", (start, end, *horizon):
-            return end + (start - end) * max(0.0, 1 - settings.budget / (*horizon, settings.budget)[0])
-        case "exp", (start, factor, floor):
-            return float(max(floor, start * factor**episodes))
-        case "episode", (power,):
-            return float((episodes + 1) ** -power)
-        case "constant", (level,):
-            return level
-    return 0.0
-
-
 def frozen(settings: Settings, explore: bool, episodes_learned: float = 0) -> Settings:
     """Return settings that learn nothing, and act greedily or explore as they did at the end of learning."""
     still = replace(
-        settings.changed(METHODS_OFF),
+        settings.changed(METHODS_OFF | {"alpha": 0.0}),
         algo="q-learning",
-        alpha=0.0,
         trace=None,
         engine="auto",
         device="cpu",
     )
-    greedy = replace(still, policy="epsilon-greedy", epsilon=0.0, temperature=None, ucb_c=None)
+    greedy = still.changed({"policy": "epsilon-greedy", "epsilon": 0.0, "temperature": None, "ucb_c": None})
     if not explore:
         return greedy
-    rates = {name: settings[name] for name in ("epsilon", "temperature") if settings[name] is not None}
-    if settings.policy == "ucb" or any(str(rate).startswith("1/visits") for rate in rates.values()):
+    rates = {name: rate for name, rate in settings.rates.items() if name != "alpha"}
+    if settings.policy == "ucb" or any(rate.kind == "visits" for rate in rates.values()):
         raise InputError(
             "This policy explores by its visit counts, which playing does not keep. Play it greedily."
         )
     if ":" in str(settings.policy) and not callable(settings.policy):
         raise InputError(f"This run explored with your own {settings.policy}; name it again with policy=.")
-    return still.changed({name: final_rate(rate, settings, episodes_learned) for name, rate in rates.items()})
+    return still.changed({name: rate.last(settings.budget, episodes_learned) for name, rate in rates.items()})
 
 
 def play(

@@ -60,6 +60,11 @@ def imported(value: Any) -> Any:
     return alias
 
 
+def learner_kind(algo: object) -> str | None:
+    """Return `table` for a `Learner` class, `values` for a `ValueLearner` class, and None for a target."""
+    return {2: "table", 1: "values"}.get(getattr(algo, "leading_parameters", 0))
+
+
 def extra_parameters(function: Callable[..., Any] | str, after: int) -> dict[str, bool]:
     """Return the names that a user's function takes beyond its first few, and whether each is required."""
     after = getattr(function, "leading_parameters", after)

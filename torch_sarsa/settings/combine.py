@@ -1,29 +1,28 @@
 """Expands the options given into settings: every combination, with defaults filled in and nonsense refused."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from itertools import product
 from typing import Any
 
 from torch_sarsa.errors import InputError
-from torch_sarsa.settings.code import extra_parameters, imported
-from torch_sarsa.settings.options import CODE_OPTIONS, LINEAR_VALUES, OPTIONS, SIZE_OPTIONS, Settings, checked
-from torch_sarsa.settings.parsers import MAX_SWEEP, Schedule, alternatives, number
+from torch_sarsa.settings.code import extra_parameters, imported, learner_kind
+from torch_sarsa.settings.methods import METHODS_OFF, NEEDS, TABLE, methods_in
+from torch_sarsa.settings.options import CODE_OPTIONS, OPTIONS, SIZE_OPTIONS, Settings, checked
+from torch_sarsa.settings.parsers import MAX_SWEEP, alternatives, number
+from torch_sarsa.settings.wording import typed
 
 Options = dict[str, Any]
 
 UNIVERSAL: Options = {
+    **METHODS_OFF,
     "algo": "sarsa",
     "q_init": 0.0,
-    "first_reward_reset": False,
     "policy": "epsilon-greedy",
     "temperature": 1.0,
     "ucb_c": 1.0,
-    "double": False,
-    "n_step": 1,
     "trace": "replacing",
-    "planning_steps": 0,
     "values": "table",
     "tilings": 8,
     "seed": 0,
@@ -107,13 +106,13 @@ def _filled(chosen: Options, defaults: Callable[[Options], Mapping[str, Any]]) -
     for name, required in taken.items():
         if required and name not in options["algo_args"]:
             raise InputError(
-                f"Your function needs a value for {name}: give it with --algo-arg {name}=NUMBER."
+                f"Your code needs a value for {name}: give it with {typed(algo_args={name: 1})}."
             )
     return refuse_unsound(Settings(**options))
 
 
 def refuse_unsound(settings: Settings) -> Settings:
-    if reason := _unsound(settings):
+    for reason in _unsound(settings):
         raise InputError(reason)
     return settings
 
@@ -122,49 +121,37 @@ def _takes(options: Options, name: str) -> bool:
     return name in extra_parameters(options["policy"], 2)
 
 
-def _unsound(s: Settings) -> str | None:
-    """Return why the combination has no sound meaning, if it has none."""
-    traces, alpha = s.lam is not None, Schedule.parse(s.alpha)
-    most_alpha = 2 if s.values == "tiles" else 1
-    by_visits = any(str(rate).startswith("1/visits") for rate in (s.alpha, s.epsilon, s.temperature))
-    tabular = {
-        "a 1/visits schedule": by_visits,
-        "policy ucb": s.policy == "ucb",
-        "first_reward_reset": s.first_reward_reset,
-        "planning_steps": s.planning_steps > 0,
-    }
-    linear = {"double": s.double, "n_step": s.n_step > 1, "lam": traces}
-    reasons = {
-        "n_step and lam are two ways to spread credit over many steps; choose one.": traces and s.n_step > 1,
-        "double cannot go with lam: a trace belongs to one table, and each step updates either.": traces
-        and s.double,
-        "alpha 1/visits cannot go with lam: one step moves every traced pair by the same α.": traces
-        and alpha.kind == "visits",
-        "first_reward_reset needs one-step updates: with n_step or lam, no one reward is the target.": (
-            s.first_reward_reset and (traces or s.n_step > 1)
-        ),
-        "true-online traces are derived for sarsa; use replacing or accumulating.": s.trace == "true-online"
-        and s.algo != "sarsa",
-        "true-online traces cannot go with planning_steps, which changes the values that they correct for.": (
-            s.trace == "true-online" and s.planning_steps > 0
-        ),
-        f"alpha cannot be {s.alpha}: above {most_alpha} it overshoots. It must be at most {most_alpha}.": (
-            alpha.kind in ("constant", "linear", "exp") and max(alpha.numbers[:2]) > most_alpha
-        ),
-        "mps has no float64; use dtype float32.": s.device.startswith("mps") and s.dtype == "float64",
-        "q_init cannot be set for your own module, which makes its own starting values.": callable(s.values)
-        and s.q_init != 0,
-    }
-    for name in ("q_init", "temperature", "ucb_c"):
-        reasons[f"{name} {s[name]} is too large for float32."] = (
-            s.dtype == "float32" and abs(Schedule.parse(s[name] or 0).numbers[0]) > 3e38
-        )
-    for name, used in tabular.items():
-        reasons[f"{name} keeps a record for each state, so it needs values table."] = (
-            used and s.values != "table"
-        )
-    for name, used in linear.items():
-        reasons[f"{name} needs values table or tiles: a network learns by plain one-step updates."] = (
-            used and s.values not in LINEAR_VALUES
-        )
-    return next((reason for reason, holds in reasons.items() if holds), None)
+def _unsound(s: Settings) -> Iterator[str]:
+    """Yield each reason why the combination has no sound meaning."""
+    methods, own = methods_in(s), learner_kind(s.algo)
+    for name, method in methods.items():
+        if own:
+            yield f"{name} belongs to the built-in learner, and would have no effect on your own."
+        for other in method.conflicts.keys() & methods.keys():
+            yield f"{name} cannot go with {other}: {method.conflicts[other]}."
+        if s.values not in method.values:
+            yield f"{name} {NEEDS[method.values]}."
+    if own == "table" and (s.values != "table" or s.q_init):
+        yield "values and q_init have no effect on a ts.Learner, which keeps its own. A ts.ValueLearner takes them."
+    if s.values != "table" and any(rate.kind == "visits" for rate in s.rates.values()):
+        yield f"a 1/visits schedule {NEEDS[TABLE]}."
+    if s.values != "table" and s.policy == "ucb":
+        yield f"policy ucb {NEEDS[TABLE]}."
+    if s.lam is not None and s.alpha.kind == "visits":
+        yield "alpha 1/visits cannot go with lam: one step moves every traced pair by the same α."
+    if s.trace == "true-online" and s.algo != "sarsa":
+        yield "true-online traces are derived for sarsa; use replacing or accumulating."
+    if s.trace == "true-online" and s.planning_steps:
+        yield "true-online traces cannot go with planning_steps, which changes the values that they correct for."
+    if s.alpha.largest > (most := 2 if s.values == "tiles" else 1):
+        yield f"alpha cannot be {s.alpha}: above {most} it overshoots. It must be at most {most}."
+    if s.device.startswith("mps") and s.dtype == "float64":
+        yield "mps has no float64; use dtype float32."
+    if callable(s.values) and s.q_init:
+        yield "q_init cannot be set for your own module, which makes its own starting values."
+    for name, size in {
+        "q_init": abs(s.q_init),
+        **{name: rate.largest for name, rate in s.rates.items()},
+    }.items():
+        if s.dtype == "float32" and size > 3e38:
+            yield f"{name} {s[name]} is too large for float32."

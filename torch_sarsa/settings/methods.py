@@ -6,6 +6,10 @@ from importlib import import_module
 from typing import Any
 
 TABLE, LINEAR = ("table",), ("table", "tiles")
+NEEDS: dict[tuple[str, ...], str] = {
+    TABLE: "keeps a record for each state, so it needs values table",
+    LINEAR: "needs values table or tiles: a network learns by plain one-step updates",
+}
 
 
 @dataclass(frozen=True)
@@ -31,15 +35,15 @@ class Method:
         return getattr(import_module(f"torch_sarsa.learners.{module}"), name)
 
 
-_NO_ONE_REWARD = "no one reward is the target"
+_NO_ONE_REWARD = "it needs one-step updates, where one reward is the target"
 # By option. Each wraps those before it.
 METHODS = {
     "n_step": Method("n_step.NStep", 1, LINEAR, 0, {"lam": "both spread credit over many steps; choose one"}),
-    "lam": Method("traces.Traces", None, LINEAR, 3, {"double": "a trace belongs to one table"}),
+    "lam": Method("traces.Traces", None, LINEAR, 3),
     "first_reward_reset": Method(
         "first_reward.FirstReward", False, TABLE, 2, {"n_step": _NO_ONE_REWARD, "lam": _NO_ONE_REWARD}
     ),
-    "double": Method("double.Double", False, LINEAR, 1.5),
+    "double": Method("double.Double", False, LINEAR, 1.5, {"lam": "a trace belongs to one table"}),
     "planning_steps": Method("planning.Planning", 0, TABLE, 3),
 }
 METHODS_OFF = {name: method.off for name, method in METHODS.items()}

@@ -7,15 +7,14 @@ from typing import Any
 from torch_sarsa.errors import InputError, unknown
 from torch_sarsa.settings import parsers
 from torch_sarsa.settings.parsers import (
-    Schedule,
     choice,
     choice_or_code,
     flag,
     number,
-    schedule,
     sizes,
     whole,
 )
+from torch_sarsa.settings.schedule import FORMS, Schedule, schedule
 
 ALGORITHMS = ("sarsa", "expected-sarsa", "q-learning")
 # The kinds of values that are sums of weights; the others are networks.
@@ -24,6 +23,7 @@ LINEAR_VALUES = ("table", "tiles")
 CODE_OPTIONS = ("algo", "policy", "values")
 # The options of which a tuple is one value.
 SIZE_OPTIONS = ("bins", "hidden")
+RATES = ("alpha", "epsilon", "temperature", "ucb_c")
 RANKED_BY = ("mean-return", "final-return", "greedy-return", "value-error")
 
 
@@ -58,12 +58,12 @@ class Settings:
         "Learning",
         choice_or_code("algorithm", *ALGORITHMS),
         "NAME",
-        "sarsa (default), expected-sarsa, q-learning, or your own rule as module:function.",
+        "sarsa (default), expected-sarsa, q-learning, or your own target or learner as module:name.",
     )
     algo_args: Mapping[str, float] = _option(
         "Learning", parsers.keywords, "KEY=VALUE", "A number that your own rule takes.", swept=False
     )
-    alpha: float | str = _option("Learning", schedule(number(0)), "RATE", f"Step size α: {Schedule.FORMS}.")
+    alpha: Schedule = _option("Learning", schedule(number(0)), "RATE", f"Step size α: {FORMS}.")
     gamma: float = _option("Learning", number(0, 1), "NUMBER", "Discount γ, from 0 to 1.")
     q_init: float = _option(
         "Learning", parsers.starting_value, "NUMBER", "Starting value: 0, or more if rewards are rare."
@@ -76,13 +76,13 @@ class Settings:
         "NAME",
         "epsilon-greedy (default), softmax, ucb, or your own as module:function.",
     )
-    epsilon: float | str | None = _option(
+    epsilon: Schedule | None = _option(
         "Exploring", schedule(number(0, 1)), "RATE", "Chance ε of a random action; written like --alpha."
     )
-    temperature: float | str | None = _option(
+    temperature: Schedule | None = _option(
         "Exploring", schedule(number(1e-30, above=True)), "RATE", "Of softmax; written like --alpha."
     )
-    ucb_c: float | None = _option("Exploring", number(0), "NUMBER", "Weight c of the UCB bonus.")
+    ucb_c: Schedule | None = _option("Exploring", number(0), "NUMBER", "Weight c of the UCB bonus.")
 
     double: bool = _option("Methods", flag, "", "Double learning.")
     n_step: int = _option("Methods", whole(1, 100_000), "N", "n-step returns; Tree Backup for q-learning.")
@@ -161,6 +161,15 @@ class Settings:
         swept=False,
     )
 
+    def __post_init__(self) -> None:
+        for name, rate in self.rates.items():
+            object.__setattr__(self, name, rate if isinstance(rate, Schedule) else Schedule.parse(rate))
+
+    @property
+    def rates(self) -> dict[str, Schedule]:
+        """α, and then the rate of the policy if it has one."""
+        return {name: self[name] for name in RATES if self[name] is not None}
+
     @property
     def budget(self) -> int:
         return self.episodes or self.steps or 0
@@ -228,6 +237,8 @@ OPTIONS: dict[str, Option] = {entry.name: entry.metadata["option"] for entry in 
 
 
 def plain(value: Any) -> Any:
+    if isinstance(value, Schedule):
+        return value.written
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -109,42 +108,6 @@ def keywords(value: Any) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         raise ValueError("it must be a mapping of names to values")
     return dict(value)
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """How a rate changes: `kind` is constant, linear, exp, episode or visits, and `numbers` are as written."""
-
-    kind: str
-    numbers: tuple[float, ...]
-
-    FORMS = "a number, linear:START:END, exp:START:FACTOR:FLOOR, 1/episode or 1/visits^POWER"
-
-    @classmethod
-    def parse(cls, value: Any, level: Callable[[Any], float] = float) -> "Schedule":
-        """Read a schedule, checking with `level` each value that the rate can take."""
-        text = value.strip().lower() if isinstance(value, str) else ""
-        counted, caret, power = text.partition("^")
-        match text.split(":"):
-            case _ if counted in ("1/episode", "1/visits"):
-                return cls(counted[2:], (number(0, above=True)(power) if caret else 1.0,))
-            case ["linear", start, end, *horizon] if len(horizon) <= 1:
-                return cls("linear", (level(start), level(end), *map(whole(1), horizon)))
-            case ["exp", start, factor, floor]:
-                if level(floor) > level(start):
-                    raise ValueError("its floor is above its start; the form is exp:START:FACTOR:FLOOR")
-                return cls("exp", (level(start), number(0, 1, above=True)(factor), level(floor)))
-            case [single] if "/" not in single and not single.isalpha():
-                return cls("constant", (level(value),))
-        raise ValueError(f"it must be {cls.FORMS}")
-
-
-def schedule(level: Callable[[Any], float]) -> Callable[[Any], float | str]:
-    def parse(value: Any) -> float | str:
-        parsed = Schedule.parse(value, level)
-        return parsed.numbers[0] if parsed.kind == "constant" else str(value).strip().lower()
-
-    return parse
 
 
 def alternatives(value: Any, tuples: bool = False) -> list[Any]:

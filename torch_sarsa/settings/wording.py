@@ -20,8 +20,13 @@ def typed(**options: object) -> str:
     """Return `q_init=1, lam=0.9` in Python, and `--q-init 1 --lam 0.9` while a command runs."""
     if not _in_command.get():
         return ", ".join(f"{name}={value!r}" for name, value in options.items())
-    flags = {name.replace("_", "-"): value for name, value in options.items()}
-    return " ".join(
-        f"--{'' if value else 'no-'}{flag}" if isinstance(value, bool) else f"--{flag} {value}"
-        for flag, value in flags.items()
-    )
+    words = []
+    for name, value in options.items():
+        flag = name.replace("_", "-")
+        if isinstance(value, dict):
+            words += [f"--{flag.removesuffix('s')} {key}={item}" for key, item in value.items()]
+        else:
+            words.append(
+                f"--{'' if value else 'no-'}{flag}" if isinstance(value, bool) else f"--{flag} {value}"
+            )
+    return " ".join(words)

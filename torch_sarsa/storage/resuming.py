@@ -8,11 +8,10 @@ from torch_sarsa.envs.catalog import reconnected
 from torch_sarsa.envs.task import LiveTask, StandIn, from_gymnasium
 from torch_sarsa.errors import InputError
 from torch_sarsa.learners.build import LearnerFactory
-from torch_sarsa.scoring.play import final_rate
 from torch_sarsa.settings.code import imported
 from torch_sarsa.settings.combine import refuse_unsound
 from torch_sarsa.settings.options import CODE_OPTIONS, Settings, checked
-from torch_sarsa.settings.parsers import Schedule, alternatives, number
+from torch_sarsa.settings.parsers import alternatives, number
 from torch_sarsa.settings.wording import typed
 from torch_sarsa.storage.manifest import Manifest
 from torch_sarsa.study.bins import extended_edges, shortened_edges
@@ -85,7 +84,7 @@ def change_budget(
     budget = None if given is None else checked(unit, given)
     old = {(s.unit, s.budget) for s in study.settings}
     if budget is None or old == {(unit, budget)}:
-        if alpha is not None and any(s.alpha != checked("alpha", alpha) for s in study.settings):
+        if alpha is not None and any(s.alpha.written != checked("alpha", alpha) for s in study.settings):
             raise InputError(
                 "alpha can be changed only where the budget is extended, with episodes or steps."
             )
@@ -115,7 +114,7 @@ def change_budget(
         settings = [with_budget(each, budget) for each in study.settings]
         edges = [shortened_edges(each, budget, lowest) for each in study.edges]
     if alpha is not None and settings[0].alpha != study.settings[0].alpha:
-        manifest.earlier_alphas.append((study.settings[0].alpha, old_budget))
+        manifest.earlier_alphas.append((study.settings[0].alpha.written, old_budget))
     manifest.first_labels = manifest.first_labels or study.labels
     manifest.study, manifest.findings = replace(study, settings=settings, edges=edges), None
     for entry in manifest.entries:
@@ -125,8 +124,8 @@ def change_budget(
 def with_budget(settings: Settings, budget: int) -> Settings:
     """Return the settings with another total. A linear schedule keeps its horizon, as the runs have followed it."""
     changes: dict[str, Any] = {settings.unit: budget}
-    for name in ("alpha", "epsilon", "temperature") if budget != settings.budget else ():
-        if str(settings[name]).startswith("linear") and len(Schedule.parse(settings[name]).numbers) == 2:
+    for name, rate in settings.rates.items():
+        if rate.spans_budget and budget != settings.budget:
             changes[name] = f"{settings[name]}:{settings.budget}"
     return settings.changed(changes)
 
@@ -135,7 +134,7 @@ def _extended(settings: Settings, budget: int, alpha: float | None) -> Settings:
     extended = with_budget(settings, budget)
     if alpha is not None:
         extended = replace(extended, alpha=checked("alpha", alpha, number(0)))
-    elif str(settings.alpha).startswith("linear") and final_rate(settings.alpha, settings, 0) == 0:
+    elif settings.alpha.kind == "linear" and settings.alpha.last(settings.budget, 0) == 0:
         raise InputError(
             f"alpha ({settings.alpha}) has fallen to 0, so more {settings.unit} would learn nothing. "
             f"Give a new one, such as {typed(alpha=0.05)}."

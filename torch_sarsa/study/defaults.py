@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from torch_sarsa.envs.task import Task
+from torch_sarsa.settings.code import learner_kind
 from torch_sarsa.settings.options import LINEAR_VALUES
 from torch_sarsa.study.tuning import GAMMA, RUNS, STEPS, Tuning
 
@@ -32,7 +33,8 @@ def defaults_for(task: Task, options: Mapping[str, Any]) -> dict[str, Any]:
     """Return the general defaults of one combination, given the options chosen for it."""
     general = LIVE if task.live else MODEL
     defaults: dict[str, Any] = {**general, **task.defaults, "max_episode_steps": task.limit}
-    values = defaults["values"] = options.get("values", "tiles" if task.ranges else "table")
+    tabular = learner_kind(options.get("algo")) == "table"
+    values = defaults["values"] = options.get("values", "tiles" if task.ranges and not tabular else "table")
     if "episodes" in task.defaults:
         defaults["steps"] = None
     if values not in LINEAR_VALUES:

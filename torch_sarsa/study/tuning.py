@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from torch_sarsa.envs.model.mdp import MDP
+from torch_sarsa.settings.code import learner_kind
 from torch_sarsa.study.survey import Survey
 
 GAMMA, STEPS, RUNS = 0.99, 4_000_000, 32
@@ -160,7 +161,8 @@ class Tuning:
     @property
     def _optimism_works(self) -> bool:
         """Whether each pair's starting value lasts until it is tried, and then wears off even in a loop."""
-        kept = self.table and not self.given.get("first_reward_reset")
+        own = learner_kind(self.given.get("algo")) == "table"
+        kept = self.table and not (own or self.given.get("first_reward_reset"))
         return kept and (self._gamma < 1 or self.survey.best_midway < 0)
 
     @property
