@@ -3,8 +3,8 @@
 from typing import Any
 
 from torch_sarsa.api.training import sweep
+from torch_sarsa.engine.calls import name_of
 from torch_sarsa.errors import InputError
-from torch_sarsa.learners.user_code import name_of
 
 STEPS = 1000
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from torch_sarsa.engine import Memory
+from torch_sarsa.engine.calls import called
 from torch_sarsa.engine.runner import device_obstacle
 from torch_sarsa.errors import InputError, SlowEngineWarning
 from torch_sarsa.learners.agent import BatchAgent
@@ -17,7 +18,7 @@ from torch_sarsa.learners.columns import Columns, Members
 from torch_sarsa.learners.one_step import OneStep
 from torch_sarsa.learners.protocol import Learner, ValueLearner
 from torch_sarsa.learners.trial import STATES, Verdict, examine
-from torch_sarsa.learners.user_code import UserLearner, UserPolicy, UserTarget, called, numbers_for
+from torch_sarsa.learners.user_code import UserLearner, UserPolicy, UserTarget, numbers_for
 from torch_sarsa.rules.schedules import Rate
 from torch_sarsa.rules.targets import TARGETS, Target
 from torch_sarsa.settings.methods import METHODS_OFF, methods_in
@@ -49,11 +50,13 @@ class LearnerFactory:
     Attributes:
         like: any one of those settings, with the runs of them all.
         tensors: stand in for `alpha`, `gamma` or `q_init`, so that gradients can reach them.
+        task_obstacle: why the user's simulator cannot be fused, if it cannot.
     """
 
     like: Settings
     space: Space
     tensors: Mapping[str, Tensor] = field(default_factory=dict)
+    task_obstacle: str | None = None
 
     @property
     def dtype(self) -> torch.dtype:
@@ -62,7 +65,7 @@ class LearnerFactory:
     @cached_property
     def engine(self) -> str:
         """The engine to run on: fused or eager."""
-        own = self._verdict.obstacle
+        own = self._verdict.obstacle or self.task_obstacle
         obstacle = None if self.like.engine == "eager" else self._obstacle() or own
         if obstacle and self.like.engine == "fused":
             raise InputError(f"engine fused is not possible: {obstacle}.")

@@ -7,25 +7,20 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from torch_sarsa.engine import MixesRuns, State, Unsupported, ordered_sum
+from torch_sarsa.engine import ordered_sum
+from torch_sarsa.engine.calls import name_of
 from torch_sarsa.engine.interpreter import Violated
-from torch_sarsa.engine.llvm.compile import lower
 from torch_sarsa.engine.program import Write
-from torch_sarsa.engine.runner import eager, fused
-from torch_sarsa.engine.trace.python_data import python_data
+from torch_sarsa.engine.runner import eager
 from torch_sarsa.engine.trace.record import record
+from torch_sarsa.engine.trial import Trial, obstacle_in
 from torch_sarsa.errors import InputError
 from torch_sarsa.learners.agent import BatchAgent
 from torch_sarsa.learners.behaviour import Behaviour, Choice, Custom
-from torch_sarsa.learners.user_code import name_of
 from torch_sarsa.values.space import Space
 
-STEPS = 12
 # So few states that pairs are met again.
 STATES = 3
-
-# The programs on which the engines have agreed.
-_agreed: set[int] = set()
 
 
 class Verdict(NamedTuple):
@@ -45,11 +40,11 @@ class _Threshold(Behaviour):
         return (ordered_sum(q) > 0.1).int() * (at.n_actions - 1)
 
 
-class Trial(State):
+class AgentTrial(Trial):
     """An agent in a world of random states, actions and rewards. It calls `on_read` when A′ is read."""
 
     def __init__(self, agent: BatchAgent, space: Space, on_read: Callable[[], object]) -> None:
-        self.agent, self.space = agent, space
+        self.agent, self.space, self.dtype = agent, space, agent.gamma.dtype
         vars(agent)["note_next_action_read"] = on_read
         if not isinstance(agent.behaviour, Custom):
             agent.behaviour = _Threshold(agent.behaviour.rate)
@@ -66,8 +61,15 @@ class Trial(State):
         self.td_error = self.td_error + agent.learn(step)
         self.seen = self.seen * 0.5 + ordered_sum(agent.learner.action_values(state))
 
-    def values(self) -> None:
-        self.agent.learner.action_values(self.state)
+    def inspect(self) -> None:
+        program = record(self, lambda: self.agent.learner.action_values(self.state))
+        if any(
+            isinstance(access, Write) and access.slot < len(program.slots) - bool(program.problems)
+            for access in program.accesses()
+        ):
+            raise InputError(
+                "action_values must change nothing, since scoring calls it too. Do that in act or learn."
+            )
 
     def _state(self, bits: Tensor) -> Tensor:
         observation = bits.fmod(min(self.space.n_states or STATES, STATES))
@@ -89,59 +91,14 @@ def examine(
         make: gives an agent with so many runs, which draws A′ ahead.
         recordable: whether the rest of the agent can be fused.
     """
-    reads, obstacle, name = set[bool](), None, " with ".join(map(name_of, code))
+    reads, name = set[bool](), " with ".join(map(name_of, code))
 
     def trial(runs: int) -> Trial:
-        return Trial(make(runs), space, lambda: reads.add(True))
+        return AgentTrial(make(runs), space, lambda: reads.add(True))
 
-    try:
-        if recordable:
-            _compare_engines(trial, code)
-    except Unsupported as reason:
-        if isinstance(reason, MixesRuns) and runs > 1:
-            raise InputError(f"{name} cannot be used{reason.place}: {reason}.") from None
-        obstacle = f"{name} cannot be fused{reason.place}: {reason}"
+    obstacle = obstacle_in(trial, code, name, alone=runs == 1) if recordable else None
     if obstacle or not recordable:
         # The made-up steps may break what the code takes for granted of its task. The job itself will tell.
         with suppress(Violated):
             eager(trial(min(runs, 2)).step)()
     return Verdict(bool(reads), obstacle)
-
-
-def _compare_engines(make: Callable[[int], Trial], code: list[Any]) -> None:
-    """Raise `Unsupported` unless the compiled step does what the eager one does."""
-    trial = make(2)
-    before = python_data([*code, trial])
-    text = lower(record(trial, trial.step, 2), lanes=1)
-    for name, value in python_data([*code, trial]).items():
-        if value != before.get(name):
-            raise Unsupported(f"it changes {name} in Python, which a kernel would do only once")
-    if hash(text) in _agreed:
-        return
-    other = make(3)
-    if lower(record(other, other.step, 3), lanes=1) != text:
-        raise Unsupported("it computes something else on each call, or counts the runs")
-    program = record(trial, trial.values)
-    if any(
-        isinstance(access, Write) and access.slot < len(program.slots) - bool(program.problems)
-        for access in program.accesses()
-    ):
-        raise InputError(
-            "action_values must change nothing, since scoring calls it too. Do that in act or learn."
-        )
-    reference = make(3)
-    steps = fused(other, "step", lanes=1, threads=1)[0], eager(reference.step, threads=1)
-    with suppress(Violated):
-        for step in steps * STEPS:
-            step()
-        for (path, found), wanted in zip(other.tensors().items(), reference.tensors().values(), strict=True):
-            tolerance = (
-                1e-9
-                if trial.td_error.dtype == found.dtype == torch.float64
-                else 1e-3 * found.is_floating_point()
-            )
-            if not torch.allclose(found, wanted, tolerance, tolerance, equal_nan=True):
-                raise Unsupported(
-                    f"compiled, it gives another {path.rpartition('.')[2]} than it does eagerly"
-                )
-        _agreed.add(hash(text))

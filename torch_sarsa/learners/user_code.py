@@ -3,17 +3,17 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from traceback import extract_tb
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from torch_sarsa.engine import Memory, State, Unsupported, keys, pick, repeat, require
-from torch_sarsa.engine.interpreter import Violated, described
+from torch_sarsa.engine import Memory, State, keys, pick, repeat, require
+from torch_sarsa.engine.calls import called, defined_at, name_of
+from torch_sarsa.engine.interpreter import described
 from torch_sarsa.engine.memory import known_below
 from torch_sarsa.engine.runner import eager, fused
-from torch_sarsa.errors import InputError, failure, users_line
+from torch_sarsa.errors import InputError
 from torch_sarsa.learners.behaviour import Choice
 from torch_sarsa.learners.protocol import Learner, ValueLearner
 from torch_sarsa.learners.step import Step
@@ -21,23 +21,6 @@ from torch_sarsa.rules.random import Stream
 from torch_sarsa.rules.targets import Next
 from torch_sarsa.settings.code import extra_parameters
 from torch_sarsa.values.features import Features
-
-
-def name_of(function: Any) -> str:
-    return str(getattr(function, "__qualname__", function)).rpartition("<locals>.")[2]
-
-
-def called(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Return what the user's function does, or raise its error with the place where it arose."""
-    try:
-        return function(*args, **kwargs)
-    except Unsupported as refusal:
-        refusal.place = refusal.place or users_line(extract_tb(refusal.__traceback__))
-        raise
-    except Exception as error:
-        hint = ". Each tensor holds all runs: use torch.where, not if" if "ambiguous" in str(error) else ""
-        kind = Violated if isinstance(error, Violated) else InputError
-        raise kind(f"{failure(name_of(function), error)}{hint}") from error
 
 
 def returned(function: Callable[..., Any], shape: tuple[int, ...], *args: Any, **kwargs: Any) -> Tensor:
@@ -48,11 +31,6 @@ def returned(function: Callable[..., Any], shape: tuple[int, ...], *args: Any, *
         where = f"{name_of(function)}{defined_at(function)}"
         raise InputError(f"{where} must return a tensor of shape {wanted}, not {described(result)}.")
     return result
-
-
-def defined_at(function: Any) -> str:
-    code = getattr(function, "__code__", None)
-    return f" in {code.co_filename}, line {code.co_firstlineno}" if code else ""
 
 
 def numbers_for(function: Callable[..., Any], after: int, numbers: Mapping[str, float]) -> dict[str, float]:

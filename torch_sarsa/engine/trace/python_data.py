@@ -6,6 +6,7 @@ import random
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,10 @@ DATA = (int, float, str, list, dict, set, tuple, np.ndarray, *GENERATORS)
 
 
 def python_data(roots: list[Any]) -> dict[str, bytes]:
-    """Return the contents of each value that these functions, classes and states can reach, by its name."""
+    """Return the contents of each value that these functions, classes and states can reach, by its name.
+
+    A namespace stands for the attributes of an object.
+    """
     found = {"the state of random or np.random": pickle.dumps([random.getstate(), np.random.get_state()])}
     pending, seen = [("", root) for root in roots], set()
     for name, value in pending:
@@ -47,3 +51,5 @@ def _reached_from(name: str, value: Any) -> Iterator[tuple[str, Any]]:
             yield from inspect.getclosurevars(value).nonlocals.items()
     elif inspect.isroutine(value):
         yield name, getattr(value, "__self__", None)
+    elif type(value) is SimpleNamespace:
+        yield from ((f"self.{key}", x) for key, x in vars(value).items())

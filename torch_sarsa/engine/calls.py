@@ -1,0 +1,31 @@
+"""Calls the user's own code, so that an error names its function and line."""
+
+from collections.abc import Callable
+from traceback import extract_tb
+from typing import Any
+
+from torch_sarsa.engine.interpreter import Violated
+from torch_sarsa.engine.program import Unsupported
+from torch_sarsa.errors import InputError, failure, users_line
+
+
+def name_of(function: Any) -> str:
+    return str(getattr(function, "__qualname__", function)).rpartition("<locals>.")[2]
+
+
+def called(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Return what the user's function does, or raise its error with the place where it arose."""
+    try:
+        return function(*args, **kwargs)
+    except Unsupported as refusal:
+        refusal.place = refusal.place or users_line(extract_tb(refusal.__traceback__))
+        raise
+    except Exception as error:
+        hint = ". Each tensor holds all runs: use torch.where, not if" if "ambiguous" in str(error) else ""
+        kind = Violated if isinstance(error, Violated) else InputError
+        raise kind(f"{failure(name_of(function), error)}{hint}") from error
+
+
+def defined_at(function: Any) -> str:
+    code = getattr(function, "__code__", None)
+    return f" in {code.co_filename}, line {code.co_firstlineno}" if code else ""

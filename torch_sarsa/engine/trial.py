@@ -1,0 +1,82 @@
+"""Takes a few steps of the user's code on both engines, before a job relies on it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import torch
+
+from torch_sarsa.engine.interpreter import Violated
+from torch_sarsa.engine.llvm.compile import lower
+from torch_sarsa.engine.program import MixesRuns, Unsupported
+from torch_sarsa.engine.runner import eager, fused
+from torch_sarsa.engine.state import State
+from torch_sarsa.engine.trace.python_data import python_data
+from torch_sarsa.engine.trace.record import record
+from torch_sarsa.errors import InputError
+
+STEPS = 12
+
+# The programs on which the engines have agreed.
+_agreed: set[int] = set()
+
+
+class Trial(State):
+    """A step that calls the user's code, and keeps all that it gives in variables. `dtype` is the job's."""
+
+    dtype: torch.dtype
+
+    def step(self) -> None:
+        raise NotImplementedError
+
+    def inspect(self) -> None:
+        """Raise the error of any other mistake. It is called once for each program."""
+
+    def difference(self, other: "Trial") -> str | None:
+        """Return the name of a variable that differs by more than rounding, in the runs that both have."""
+        for (path, own), theirs in zip(self.tensors().items(), other.tensors().values(), strict=True):
+            runs = min(len(own), len(theirs))
+            tolerance = 1e-9 if self.dtype == own.dtype == torch.float64 else 1e-3 * own.is_floating_point()
+            if not torch.allclose(own[:runs], theirs[:runs], tolerance, tolerance, equal_nan=True):
+                return path.rpartition(".")[2]
+        return None
+
+
+def obstacle_in(make: Callable[[int], Trial], code: list[Any], name: str, alone: bool = False) -> str | None:
+    """Return why `code` cannot be fused, if it cannot, or raise the error of a mistake in it.
+
+    Args:
+        make: gives a new trial with so many runs.
+        alone: it will only ever see one run, so it may mix them.
+    """
+    try:
+        _compare_engines(make, code)
+    except Unsupported as reason:
+        if isinstance(reason, MixesRuns) and not alone:
+            raise InputError(f"{name} cannot be used{reason.place}: {reason}.") from None
+        return f"{name} cannot be fused{reason.place}: {reason}"
+    return None
+
+
+def _compare_engines(make: Callable[[int], Trial], code: list[Any]) -> None:
+    """Raise `Unsupported` unless the compiled step does what the eager one does."""
+    trial = make(2)
+    before = python_data([*code, trial])
+    text = lower(record(trial, trial.step, 2), lanes=1)
+    for name, value in python_data([*code, trial]).items():
+        if value != before.get(name):
+            raise Unsupported(f"it changes {name} in Python, which a kernel would do only once")
+    if hash(text) in _agreed:
+        return
+    other = make(3)
+    if lower(record(other, other.step, 3), lanes=1) != text:
+        raise Unsupported("it computes something else on each call, or counts the runs")
+    trial.inspect()
+    reference = make(3)
+    steps = fused(other, "step", lanes=1, threads=1)[0], eager(reference.step, threads=1)
+    with suppress(Violated):
+        for step in steps * STEPS:
+            step()
+        if variable := other.difference(reference):
+            raise Unsupported(f"compiled, it gives another {variable} than it does eagerly")
+        _agreed.add(hash(text))
