@@ -15,6 +15,7 @@ def run_fused(state, back_end, threads=1):
     """Run `state.step` once, in the state's own tensors."""
     program, tensors = record(state, state.step), arguments(state)
     runs = len(next(iter(state.tensors().values())))
+    tensors += [torch.zeros(runs, dtype=torch.int32)] * bool(program.problems)
     if back_end == "cuda":
         _run_on_cuda(program, tensors, runs)
     elif back_end == "triton":

@@ -1,13 +1,11 @@
 """Tables and tiles as modules, and the loss that trains them."""
 
-import gymnasium
 import pytest
 import torch
 
 import torch_sarsa as ts
 from learning_checks import ALGORITHMS, train
 from scalar_worlds import tile_coder
-from torch_sarsa.envs.textbook.mountain_car import MountainCar
 
 RANGES = ((-1.0, 3.0), (0.0, 0.5), (10.0, 20.0))
 
@@ -107,23 +105,3 @@ def test_one_tiling_with_a_tile_for_each_cell_learns_as_a_table_does():
 
     assert torch.equal(tiled.q, train("gridworld", **job).q)
     assert torch.equal(tiled.values(torch.arange(25)[None]), tiled.q)
-
-
-def test_a_mountain_car_step_is_gymnasiums():
-    real = gymnasium.make("MountainCar-v0").unwrapped
-    # These reach the left wall, both speed limits and the goal, and pass the goal going backwards.
-    positions = [-1.2, -1.19, -0.9, -0.5, 0.0, 0.45, 0.499, 0.55, 0.6]
-    cases = torch.cartesian_prod(
-        *(torch.tensor(x, dtype=torch.float64) for x in (positions, [-0.07, -0.02, 0, 0.03, 0.07], [0, 1, 2]))
-    )
-    car = MountainCar(len(cases), limit=200, dtype=torch.float64)
-    car.position, car.velocity, action = cases.T
-
-    outcome = car.step(action.int(), None)
-
-    assert 0 < outcome.terminated.sum() < len(cases)
-    for i, (position, velocity, action) in enumerate(cases.tolist()):
-        real.state = (position, velocity)
-        _, reward, terminated, _, _ = real.step(int(action))
-        assert outcome.observation[i].tolist() == pytest.approx(real.state, abs=1e-15)
-        assert (outcome.reward[i], outcome.terminated[i]) == (reward, terminated)

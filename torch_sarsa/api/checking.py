@@ -4,23 +4,33 @@ from typing import Any
 
 from torch_sarsa.api.training import sweep
 from torch_sarsa.engine.calls import name_of
+from torch_sarsa.envs.simulator.protocol import Simulator
 from torch_sarsa.errors import InputError
+from torch_sarsa.settings.code import named_object
 
 STEPS = 1000
 
 
 def check(code: Any, env: Any = "windy", **options: Any) -> str:
-    """Try a learner or a target, and say that it passed, or raise an `InputError` that names the line at fault.
+    """Try a learner, target or simulator. Say that it passed, or raise an `InputError` that names the line at fault.
 
-    The code must compile, give the same numbers compiled and eagerly, and then train for a moment on `env`.
+    The code must compile, give the same numbers compiled and eagerly, and then train for a moment. A learner or
+    target trains on `env`.
 
     Args:
-        options: those of `train`, such as `algo_args`.
+        options: those of `train`, such as `algo_args` or `env_args`.
     """
+    found = named_object(code) if isinstance(code, str) and ":" in code else code
+    kind = found if isinstance(found, type) else type(found)
+    is_simulator = issubclass(kind, Simulator)
+    tried, name = (
+        ({"env": code}, name_of(kind)) if is_simulator else ({"env": env, "algo": code}, name_of(code))
+    )
     budget = {} if "episodes" in options else {"steps": STEPS}
-    results = sweep(env, **{"runs": 3, "score": False, **budget, **options}, algo=code, engine="fused")
+    results = sweep(**{"runs": 3, "score": False, **budget, **options}, **tried, engine="fused")
     if any(result.scores["diverged"].any() for result in results):
-        raise InputError(
-            f"{name_of(code)} compiles, but its TD errors grew without bound or were not numbers."
-        )
-    return f"{name_of(code)} compiles, and gives the same numbers compiled and eagerly."
+        raise InputError(f"{name} compiles, but its TD errors grew without bound or were not numbers.")
+    task = results[0].record.study.task
+    notes = [f"Its exact model is {task.model!r}."] if task.model else task.notes
+    passed = f"{name} compiles, and gives the same numbers compiled and eagerly."
+    return " ".join([passed, *(notes if is_simulator else ())])

@@ -118,8 +118,8 @@ def how_to_resume(path: Path, study: Study) -> str:
     for option in CODE_OPTIONS:
         if own := [name for name in dict.fromkeys(row[option] for row in study.described) if ":" in name]:
             words += [f"--{option}", ",".join(own)]
-    unnamed_env = study.task.live and not study.source
-    if study.task.live and study.source and ":" in study.source:
+    unnamed_env = study.own_env and not study.source
+    if study.own_env and study.source:
         words += ["--env", study.source]
     if unnamed_env or any("__main__:" in w or "<" in w for w in map(str, words[2:])):
         named = "".join(f", {word[2:]}=..." for word in map(str, words[2::2]))

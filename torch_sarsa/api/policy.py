@@ -14,7 +14,7 @@ from torch_sarsa.envs.model.mdp import Flags
 from torch_sarsa.envs.observed.first_seen import FirstSeen
 from torch_sarsa.envs.observed.forms import UNREADABLE, action_at, flattener, unboxed
 from torch_sarsa.envs.observed.masks import given_mask, legal_actions
-from torch_sarsa.envs.task import LiveTask, Task, from_gymnasium
+from torch_sarsa.envs.task import LiveTask, SimulatedTask, Task, from_gymnasium
 from torch_sarsa.errors import InputError, unknown
 from torch_sarsa.rules.policies import best_actions
 
@@ -39,7 +39,7 @@ class Policy:
         else:
             seen = torch.tensor(self._index(observation))
             legal = self._legal[int(seen)]
-        if isinstance(task, LiveTask) and task.masked:
+        if isinstance(task, LiveTask | SimulatedTask) and task.masked and not task.model:
             mask = given_mask(observation, None, None) if mask is None else mask
             if mask is None and task.states is None:
                 raise InputError(f"Which actions of {task.name} are legal changes. Pass mask=.")

@@ -12,6 +12,7 @@ from torch_sarsa.api.training import load, resume, sweep, train
 from torch_sarsa.engine import keys, repeat, when
 from torch_sarsa.engine.memory import CheckedMemory as Memory
 from torch_sarsa.envs.model.mdp import MDP
+from torch_sarsa.envs.simulator.protocol import Simulator
 from torch_sarsa.errors import InputError, Interrupted, SlowEngineWarning, Stopped
 from torch_sarsa.learners.behaviour import Choice
 from torch_sarsa.learners.protocol import Learner, ValueLearner
@@ -23,8 +24,8 @@ from torch_sarsa.values.space import Space
 
 __all__ = [
     "MDP", "MLP", "ActionValues", "Agent", "Answer", "Choice", "InputError", "Interrupted", "Learner", "Memory",
-    "Next", "Policy", "Result", "Results", "SlowEngineWarning", "Space", "Step", "Stopped", "Table", "Tiles",
-    "ValueLearner", "check", "epsilon_greedy", "expected_sarsa_target", "explain_run", "explain_update", "keys",
-    "load", "q_learning_target", "repeat", "resume", "sarsa_target", "softmax", "solve", "sweep", "td_loss",
-    "to_gymnasium", "train", "when",
+    "Next", "Policy", "Result", "Results", "Simulator", "SlowEngineWarning", "Space", "Step", "Stopped",
+    "Table", "Tiles", "ValueLearner", "check", "epsilon_greedy", "expected_sarsa_target", "explain_run",
+    "explain_update", "keys", "load", "q_learning_target", "repeat", "resume", "sarsa_target", "softmax", "solve",
+    "sweep", "td_loss", "to_gymnasium", "train", "when",
 ]  # fmt: skip

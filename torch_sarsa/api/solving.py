@@ -132,9 +132,8 @@ def solve(
         env, {"env_args": env_args, "max_episode_steps": max_episode_steps, "action_mask": action_mask}
     )
     if (model := task.model) is None:
-        raise InputError(
-            f"{task.name} has no model that can be trusted, so no exact answer. train can still learn it."
-        )
+        problem = f"{task.name} has no model that can be trusted, so no exact answer."
+        raise InputError(" ".join([problem, *task.notes, "train can still learn it."]))
     gamma = checked("gamma", default_gamma(task) if gamma is None else gamma)
     if policy is not None:
         if epsilon is not None:

@@ -74,7 +74,7 @@ def load(
     if not batches:
         raise InputError(f"{path} is not finished, and has saved no checkpoint yet. {advice}")
     if manifest.findings is None:
-        own_env = study.task.live and env is None and ":" in (study.source or ":")
+        own_env = study.own_env and env is None and study.task.model is None
         own_values = any(isinstance(each.values, str) and ":" in each.values for each in study.settings)
         score = manifest.score and not own_env and not own_values
         return Results(*so_far(manifest, batches, score, advice), folder.path)

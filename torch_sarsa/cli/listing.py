@@ -10,7 +10,7 @@ from torch_sarsa.reports.text import plain, table
 
 def envs(as_json: Json = False) -> None:
     """List the built-in tasks and the defaults of each."""
-    from torch_sarsa.envs.catalog import BUILT_INS, TRUSTED_IDS
+    from torch_sarsa.envs.catalog import BUILT_INS, SIMULATED_IDS, TRUSTED_IDS
     from torch_sarsa.envs.task import DEFAULT_LIMIT, ENDLESS_LIMIT
     from torch_sarsa.study.defaults import LIVE, MODEL
 
@@ -32,6 +32,7 @@ def envs(as_json: Json = False) -> None:
             {
                 "built_in": tasks,
                 "gymnasium_models": TRUSTED_IDS,
+                "gymnasium_simulators": SIMULATED_IDS,
                 "model_defaults": MODEL,
                 "live_defaults": LIVE,
             },
@@ -51,8 +52,9 @@ def envs(as_json: Json = False) -> None:
                     "train then prints what it chose and why.\n\n"
                     f"An episode is cut off after {DEFAULT_LIMIT:,} steps, at Gymnasium's own limit where there is "
                     f"one, or after {ENDLESS_LIMIT} if the task can never end.\n\n"
-                    f"With an exact model, from Gymnasium: {', '.join(TRUSTED_IDS)}. Any other Gymnasium id with "
-                    "discrete actions is stepped live. ENV may also be a grid map (.txt) or a transition table (.csv)."
+                    f"With an exact model, from Gymnasium: {', '.join(TRUSTED_IDS)}. Compiled as simulators: "
+                    f"{', '.join(SIMULATED_IDS)}. Any other Gymnasium id with discrete actions is stepped live. ENV "
+                    "may also be a grid map (.txt), a transition table (.csv), or your own code as FILE.py:NAME."
                 ),
             ],
         )

@@ -2,23 +2,36 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+
+import numpy as np
 
 from torch_sarsa.envs.files.readers import READERS, file_task
 from torch_sarsa.envs.gym.request import Request
 from torch_sarsa.envs.model.mdp import MDP
 from torch_sarsa.envs.observed.first_seen import FirstSeen
 from torch_sarsa.envs.options import parse_options
-from torch_sarsa.envs.task import LiveTask, ModelTask, Task, from_gymnasium
+from torch_sarsa.envs.simulator.protocol import Simulator
+from torch_sarsa.envs.task import LiveTask, ModelTask, SimulatedTask, Task, from_gymnasium
 from torch_sarsa.envs.textbook.tasks import BUILT_INS
 from torch_sarsa.errors import InputError
 
-__all__ = ["BUILT_INS", "TRUSTED_IDS", "load_task", "reconnected"]
+__all__ = [
+    "BUILT_INS",
+    "SIMULATED_IDS",
+    "TRUSTED_IDS",
+    "load_task",
+    "reconnected",
+    "resimulated",
+    "stand_in_task",
+]
 
 # The Gymnasium ids that become exact models.
 TRUSTED_IDS = ("FrozenLake-v1", "FrozenLake8x8-v1", "CliffWalking-v1", "CliffWalkingSlippery-v1", "Taxi-v4")
+# And those that run on simulators of ours.
+SIMULATED_IDS = ("CartPole-v1", "MountainCar-v0", "Acrobot-v1", "Blackjack-v1")
 
 
 def load_task(
@@ -35,7 +48,7 @@ def load_task(
 
     Args:
         env: a built-in name, a Gymnasium id, the path of a grid map (.txt) or transition table (.csv), a `Task`,
-            an `MDP`, an environment, a function that makes either, or `module:name` for one of the last three.
+            an `MDP`, a `Simulator`, an environment, a function that makes one, or `module:name` for those four.
         env_args: its arguments, typed or as text.
         max_episode_steps: replaces its time limit.
         live: step a Gymnasium environment itself, even where it has a model.
@@ -49,7 +62,9 @@ def load_task(
     if action_mask and not from_gymnasium(task):
         raise InputError(f"action_mask needs a Gymnasium id, environment or function; {task.name} is none.")
     if (env_args or {}).get("reset_options") is not None and not task.live:
-        raise InputError(f"reset_options would have no effect: {task.name} is a model, and has no reset().")
+        raise InputError(
+            f"reset_options would have no effect: {task.name} has no reset() that takes options."
+        )
     if max_states and not isinstance(task.states, FirstSeen):
         raise InputError(
             f"max_states would have no effect: {task.name} gives no rows as they are first seen."
@@ -61,6 +76,33 @@ def load_task(
 def reconnected(saved: LiveTask, env: object, env_args: Mapping[str, object]) -> LiveTask:
     """Return a saved task that can be stepped again, with the states and masks on which it was trained."""
     return _resolve(env, env_args, Request(saved.limit, live=True, like=saved)).in_gymnasium()
+
+
+def resimulated(saved: SimulatedTask, env: object, env_args: Mapping[str, object]) -> SimulatedTask:
+    """Return a saved task that can be stepped again, having seen that `env` is the simulator that it learned on."""
+    task = _resolve(env, env_args, Request(saved.limit, live=False, as_numbers=saved.states is None))
+    if not isinstance(task, SimulatedTask) or task.call != saved.call:
+        given = task.call if isinstance(task, SimulatedTask) else task.name
+        raise InputError(f"This run learned on {saved.call}, not {given}.")
+    shapes = [(len(each.actions), len(each.states or ()), len(each.ranges or ())) for each in (task, saved)]
+    models = [each.model.to_saved()[0] if each.model else {} for each in (task, saved)]
+    changed = not all(
+        old.shape == (new := models[0].get(key, np.zeros(0))).shape and np.allclose(old, new, 1e-9, 1e-12)
+        for key, old in models[1].items()
+    )
+    if changed or shapes[0] != shapes[1] or task.masked != saved.masked:
+        raise InputError(
+            f"{saved.name} has changed since this run learned on it. Train anew, or undo the change."
+        )
+    return replace(saved, make=task.make, obstacle=task.obstacle)
+
+
+def stand_in_task(name: str, fields: Mapping[str, object]) -> SimulatedTask:
+    """Return the task of our own simulator of a Gymnasium environment, as a saved run names it."""
+    from torch_sarsa.envs.gym.stand_ins import saved_stand_in
+    from torch_sarsa.envs.simulator.tasks import simulated_task
+
+    return simulated_task(saved_stand_in(name, fields))
 
 
 def _resolve(env: object, env_args: Mapping[str, object], request: Request, name: str = "mdp") -> Task:
@@ -78,8 +120,9 @@ def _resolve(env: object, env_args: Mapping[str, object], request: Request, name
         )
 
     from torch_sarsa.envs.gym import tasks
-    from torch_sarsa.envs.gym.arguments import without_reset_options
+    from torch_sarsa.envs.gym.arguments import parse_arguments, without_reset_options
     from torch_sarsa.envs.gym.calls import is_environment
+    from torch_sarsa.envs.simulator.tasks import simulated_task
 
     env_args, request = without_reset_options(env_args, request)
     if isinstance(env, str):
@@ -90,13 +133,20 @@ def _resolve(env: object, env_args: Mapping[str, object], request: Request, name
         if ":" in env and (found := tasks.named_code(env)) is not None:
             return _resolve(found, env_args, request, env.rpartition(":")[2])
         return tasks.task_from_id(env, env_args, request, BUILT_INS)
+    if isinstance(env, Simulator):
+        if not is_dataclass(env):
+            _refuse_arguments(env_args, "a simulator that is already made, unless it is a dataclass")
+        changes = parse_arguments(type(env).__name__, type(env), env_args)
+        return simulated_task(
+            replace(env, **changes) if changes and is_dataclass(env) else env, request.as_numbers
+        )
     if is_environment(env):
         _refuse_arguments(env_args, "an environment that is already made")
         return tasks.task_from_instance(env, request)
     if callable(env):
         return tasks.task_from_function(env, env_args, request)
     raise InputError(
-        "env must be a built-in name, a Gymnasium id, a .txt or .csv file, an MDP, one gymnasium.Env "
+        "env must be a built-in name, a Gymnasium id, a .txt or .csv file, an MDP, a Simulator, one gymnasium.Env "
         f"or a function that makes one, not {type(env).__name__}."
     )
 

@@ -46,6 +46,7 @@ class Task(ABC):
         defaults: settings that suit it, by the names of `train`'s options.
         notes: how it was read from what the user gave, in sentences that every command shows.
         max_copies: how many runs can step it at once; 1 for an environment that the user made.
+        obstacle: why it cannot be fused, where that is due to the code of a simulator.
         live: whether it is stepped in Python, one run at a time.
     """
 
@@ -57,6 +58,7 @@ class Task(ABC):
     defaults: Mapping[str, object] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     max_copies: int = sys.maxsize
+    obstacle: str | None = None
     live: ClassVar[bool] = False
 
     @abstractmethod
@@ -105,8 +107,7 @@ class ModelTask(Task):
     @classmethod
     def of(cls, name: str, model: MDP, notes: Sequence[str] = ()) -> ModelTask:
         """Return the task of learning `model`, with the time limit that suits it."""
-        limit = DEFAULT_LIMIT if model.terminated.any() else ENDLESS_LIMIT
-        return cls(name, model.actions, model.states, limit, model, notes=(*notes, *model.notes))
+        return cls(name, model.actions, model.states, usual_limit(model), model, notes=(*notes, *model.notes))
 
     @property
     def model(self) -> MDP:
@@ -120,9 +121,27 @@ class ModelTask(Task):
 
 @dataclass(frozen=True, eq=False)
 class SimulatedTask(Task):
-    """Stepped by torch code, which `make` gives for a number of runs, a time limit and a dtype."""
+    """Stepped by a simulator.
+
+    Attributes:
+        make: gives its environment, for a number of runs, a time limit and a dtype.
+        fields: those of the simulator that are plain values, by which a saved run knows it again.
+        masked: whether it reports legal actions.
+    """
 
     make: Callable[[int, int, torch.dtype], Environment]
+    fields: Mapping[str, object]
+    mdp: MDP | None = None
+    masked: bool = False
+
+    @property
+    def model(self) -> MDP | None:
+        return self.mdp
+
+    @property
+    def call(self) -> str:
+        """The simulator as Python would make it."""
+        return f"{self.name}({', '.join(f'{key}={value!r}' for key, value in self.fields.items())})"
 
     def environment(self, runs: int, dtype: torch.dtype) -> Environment:
         return self.make(runs, self.limit, dtype)
@@ -174,7 +193,8 @@ class StandIn(Task):
 
     @classmethod
     def of(cls, copy: Task, original: LiveTask) -> StandIn:
-        return cls(original.name, original.actions, original.observations, original.limit, copy, original)
+        known = original.name, original.actions, original.observations, original.limit
+        return cls(*known, copy, original, defaults=copy.defaults, notes=copy.notes)
 
     @property
     def model(self) -> MDP | None:
@@ -185,6 +205,11 @@ class StandIn(Task):
 
     def in_gymnasium(self) -> LiveTask:
         return replace(self.original, limit=self.limit)
+
+
+def usual_limit(model: MDP | None) -> int:
+    """Return the time limit of a task that states none."""
+    return ENDLESS_LIMIT if model and not model.terminated.any() else DEFAULT_LIMIT
 
 
 def from_gymnasium(task: Task) -> bool:

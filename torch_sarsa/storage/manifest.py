@@ -4,17 +4,25 @@ import hashlib
 import json
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from torch_sarsa.envs.catalog import BUILT_INS, load_task, reconnected
+from torch_sarsa.envs.catalog import BUILT_INS, load_task, reconnected, stand_in_task
 from torch_sarsa.envs.model.labels import labels_from_json, labels_to_json
 from torch_sarsa.envs.model.mdp import MDP
 from torch_sarsa.envs.observed.first_seen import states_from_json, states_to_json
 from torch_sarsa.envs.observed.forms import Forms
 from torch_sarsa.envs.stepping.live import Live
-from torch_sarsa.envs.task import Continuous, LiveTask, ModelTask, StandIn, Task, from_gymnasium
+from torch_sarsa.envs.task import (
+    Continuous,
+    LiveTask,
+    ModelTask,
+    SimulatedTask,
+    StandIn,
+    Task,
+    from_gymnasium,
+)
 from torch_sarsa.errors import InputError
 from torch_sarsa.settings.options import Settings
 from torch_sarsa.study.plan import Batch, Slice
@@ -67,6 +75,7 @@ class Manifest:
 
 def encode(manifest: Manifest) -> bytes:
     study, task = manifest.study, manifest.study.task
+    stepped = task.copy if isinstance(task, StandIn) else task
     edges = list({tuple(each.tolist()): None for each in study.edges})
     body = vars(manifest) | {
         "entries": [asdict(entry) for entry in manifest.entries],
@@ -82,6 +91,9 @@ def encode(manifest: Manifest) -> bytes:
             "gymnasium": from_gymnasium(task),
             "masked": from_gymnasium(task) and task.in_gymnasium().masked,
             "forms": task.in_gymnasium().forms if from_gymnasium(task) else None,
+            "simulator": [stepped.name, stepped.fields, stepped.masked]
+            if isinstance(stepped, SimulatedTask)
+            else None,
             "actions": labels_to_json(task.actions),
             "states": None if task.model or task.states is None else states_to_json(task.states),
         },
@@ -130,25 +142,34 @@ def decode(body: dict[str, Any], model: MDP | None) -> Manifest:
 
 
 def _task(saved: dict[str, Any], like: Settings, model: MDP | None, ranges: Any) -> Task:
-    name, limit = saved["name"], saved["limit"]
-    if not saved["gymnasium"]:
-        if model is None and saved["source"] not in BUILT_INS:
-            raise KeyError("source")
-        return replace(ModelTask.of(name, model) if model else load_task(saved["source"]), limit=limit)
+    name, limit, source, simulator = saved["name"], saved["limit"], saved["source"], saved.get("simulator")
+    if model is None and source in BUILT_INS:
+        return replace(load_task(source), limit=limit)
+    if model and not (saved["gymnasium"] or simulator):
+        return replace(ModelTask.of(name, model), limit=limit)
     states = model.states if model else saved["states"] and states_from_json(saved["states"])
-    actions, make = labels_from_json(saved["actions"]), partial(_remade, saved["source"], like)
+    known = name, labels_from_json(saved["actions"]), states or Continuous(ranges), limit
+    if not saved["gymnasium"]:
+        _, fields, masked = saved["simulator"]
+        return SimulatedTask(*known, lambda *_: _not_named(source), fields, model, masked)
     forms = Forms(*saved["forms"]) if saved.get("forms") else None
-    live = LiveTask(name, actions, states or Continuous(ranges), limit, make, saved["masked"], forms=forms)
+    live = LiveTask(*known, partial(_remade, source, like), saved["masked"], forms=forms)
+    if simulator:
+        return StandIn.of(stand_in_task(*simulator[:2]), live)
     return StandIn.of(ModelTask.of(name, model), live) if model else live
 
 
 def _remade(source: str | None, settings: Settings, task: LiveTask) -> Live:
     if source is None or ":" in source:
-        raise InputError(
-            f"This run's environment is your own code{f', {source}' if source else ''}, which a saved run "
-            "never imports. Name it again with --env (in Python, env=)."
-        )
+        _not_named(source)
     return reconnected(task, source, settings.env_args).make_live()
+
+
+def _not_named(source: str | None) -> NoReturn:
+    raise InputError(
+        f"This run's environment is your own code{f', {source}' if source else ''}, which a saved run "
+        "never imports. Name it again with --env (in Python, env=)."
+    )
 
 
 def _digest(text: str) -> str:

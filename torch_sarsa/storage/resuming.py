@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from torch_sarsa.envs.catalog import reconnected
-from torch_sarsa.envs.task import LiveTask, StandIn, from_gymnasium
+import torch
+
+from torch_sarsa.envs.catalog import reconnected, resimulated
+from torch_sarsa.envs.task import LiveTask, SimulatedTask, StandIn, from_gymnasium
 from torch_sarsa.errors import InputError
 from torch_sarsa.learners.build import LearnerFactory
 from torch_sarsa.settings.code import imported
@@ -34,6 +36,8 @@ def prepare_to_resume(
         study.task.make_live().close()
         for settings in study.settings:
             check_fit(settings, study.task)
+    elif study.own_env:
+        study.task.environment(1, torch.float64)
     check_device(study.settings[0].device)
     change_budget(manifest, episodes, steps, alpha, lowest)
     factories = learner_factories(manifest.study)
@@ -66,6 +70,8 @@ def with_code(study: Study, given: Mapping[str, Any], required: bool) -> Study:
 
 def _with_environment(study: Study, env: Any) -> Study:
     old, like = study.task, study.settings[0]
+    if isinstance(old, SimulatedTask) and study.own_env:
+        return replace(study, task=resimulated(old, env, like.env_args))
     ids = {name.rpartition(":")[2] for name in (env, study.source) if isinstance(name, str)}
     if not from_gymnasium(old) or len(ids) > 1:
         raise InputError(f"This run learned on {old.name}, and its environment cannot be changed.")

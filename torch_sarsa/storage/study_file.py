@@ -83,7 +83,7 @@ def _allowed(path: Path, name: str, value: Any, allow_code: bool) -> Any:
 def study_text(manifest: Manifest) -> str:
     """Return the file that repeats a job: what the user set, and each default that all its settings share."""
     study = manifest.study
-    from_model = study.source is None and study.task.model is not None
+    from_model = study.source is None and study.task.model is not None and not study.own_env
     options: dict[str, Any] = {"env": MODEL if from_model else study.source}
     for name in OPTIONS:
         values = [row[name] for row in study.described if row[name] not in (None, {})]

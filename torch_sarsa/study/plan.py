@@ -46,7 +46,10 @@ def learner_factories(study: Study) -> list[LearnerFactory]:
         groups[key].append(settings)
     made = {
         key: LearnerFactory(
-            replace(group[0], runs=sum(each.runs for each in group)), study.space, study.tensors
+            replace(group[0], runs=sum(each.runs for each in group)),
+            study.space,
+            study.tensors,
+            study.task.obstacle,
         )
         for key, group in groups.items()
     }

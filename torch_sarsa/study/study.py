@@ -11,7 +11,7 @@ from torch import Tensor
 from torch_sarsa.envs.catalog import BUILT_INS, load_task
 from torch_sarsa.envs.files.model_file import is_model_file, read_model
 from torch_sarsa.envs.model.mdp import Ints
-from torch_sarsa.envs.task import Task, from_gymnasium
+from torch_sarsa.envs.task import LiveTask, SimulatedTask, Task, from_gymnasium
 from torch_sarsa.settings.combine import Options, combinations
 from torch_sarsa.settings.options import CODE_OPTIONS, OPTIONS, Settings, checked, plain
 from torch_sarsa.settings.parsers import alternatives
@@ -29,7 +29,7 @@ class Study:
     """What a job trains, already checked.
 
     Attributes:
-        source: the built-in name or Gymnasium id that gives the task again, if there is one.
+        source: the built-in name, Gymnasium id or name of code that gives the task again, if there is one.
         swept: the options that the user set, which a study file must list even where they vary.
         edges: for each setting, where the bins of its curves end.
         tensors: given in place of numbers, so that gradients reach them.
@@ -56,6 +56,11 @@ class Study:
             self.settings[0].ranges,
             len(grid.rows[0]) if grid else self.grid_width,
         )
+
+    @property
+    def own_env(self) -> bool:
+        """Whether the task is stepped by the user's own code, which a saved run never imports."""
+        return isinstance(self.task, LiveTask | SimulatedTask) and ":" in (self.source or ":")
 
     @property
     def falls(self) -> bool:
@@ -147,7 +152,12 @@ def make_study(env: Any, options: Mapping[str, Any], optional: Collection[str] =
         check_finite(each, task)
     check_device(settings[0].device)
     all_runs = sum(each.runs for each in settings)
-    source = env if isinstance(env, str) and (env in BUILT_INS or from_gymnasium(task)) else None
+    source = (
+        env
+        if isinstance(env, str)
+        and (env in BUILT_INS or from_gymnasium(task) or isinstance(task, SimulatedTask))
+        else None
+    )
     edges = [bin_edges(each, all_runs) for each in settings]
     study = Study(
         task,

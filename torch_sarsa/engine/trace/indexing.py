@@ -1,6 +1,7 @@
 """Indexing with positions that differ by run, as choices among every position that there could be.
 
-Where eager torch would raise on a bad position, a kernel cannot: it gives NaN, which is reported.
+Where eager torch would raise on a bad position, a kernel stops the job if the tensor is a constant table.
+Otherwise it gives NaN, which is reported.
 """
 
 import math
@@ -11,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from torch_sarsa.engine.interpreter import interpreter, require
 from torch_sarsa.engine.program import Unsupported
 from torch_sarsa.engine.rows import pick
 
@@ -33,6 +35,8 @@ def indexed(name: str, varies: Callable[[Tensor], bool], x: Any, *rest: Any) -> 
         raise Unsupported(UNCOMMON)
     if all(index.dtype != torch.bool for index in indices):
         if name == "index":
+            if not varies(x):
+                _require_inside(indices[axes[0]], x.shape[axes[0]])
             return _take(x, indices, axes[0])
         if len(axes) <= 1 and len(indices) == x.ndim:
             return _put(x, indices, axes[0] if axes else 0, rest[1], adds)
@@ -84,6 +88,11 @@ def _checked(result: Tensor, index: Tensor, size: int) -> Tensor:
     return (
         torch.where((index >= 0) & (index < size), result, math.nan) if result.is_floating_point() else result
     )
+
+
+def _require_inside(index: Tensor, size: int) -> None:
+    if index.shape[:1] == (interpreter().runs,):
+        require((index >= -size) & (index < size), f"an index is outside an axis of length {size}")
 
 
 def _from_start(index: Tensor, size: int) -> Tensor:

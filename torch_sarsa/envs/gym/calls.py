@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, RecordEpisodeStatistics, TimeLimit
 
 from torch_sarsa.errors import InputError, failure
 
@@ -15,6 +15,7 @@ from torch_sarsa.errors import InputError, failure
 Env = Any
 # np.random.seed, to which many environments hand their seed, takes no more.
 SHORT_SEEDS = 2**32
+HARMLESS = (TimeLimit, OrderEnforcing, PassiveEnvChecker, RecordEpisodeStatistics)
 
 
 def is_environment(thing: object) -> bool:
@@ -25,6 +26,13 @@ def is_environment(thing: object) -> bool:
 def layers(env: Env) -> list[Env]:
     """Return the wrappers of `env`, outermost first, and then the environment that they wrap."""
     return [env, *layers(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
+
+
+def is_unaltered(env: Env) -> bool:
+    """Say whether `env` steps as its class does: no wrapper that matters, and no replaced method."""
+    parts = layers(env)
+    harmless = all(type(wrapper) in HARMLESS for wrapper in parts[:-1])
+    return harmless and not any({"step", "reset"} & vars(part).keys() for part in parts)
 
 
 def timers(env: Env) -> list[Any]:

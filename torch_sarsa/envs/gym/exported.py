@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from torch_sarsa.envs.observed.masks import KEY
-from torch_sarsa.envs.task import Task
+from torch_sarsa.envs.task import StandIn, Task
 from torch_sarsa.errors import InputError
 from torch_sarsa.rules.random import Stream
 
@@ -29,7 +29,7 @@ class TaskEnv(gymnasium.Env[Any, Any]):
         self.states, self.actions = task.states, task.actions
         self.action_space = spaces.Discrete(len(task.actions))
         if task.states is None:
-            low, high = np.array(task.ranges).T
+            low, high = np.array((task.copy if isinstance(task, StandIn) else task).ranges).T
             self.observation_space = spaces.Box(low, high, dtype=np.float64)
         else:
             self.observation_space = spaces.Discrete(len(task.states))

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from torch_sarsa.envs.gym.spaces import Numbers
 from torch_sarsa.envs.observed.forms import flattener
+from torch_sarsa.envs.observed.spaces import Numbers
 
 # How far, relatively, rounding to float32 may carry an observation past its bound.
 ROUNDING = 1e-6

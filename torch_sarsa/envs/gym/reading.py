@@ -12,24 +12,21 @@ from gymnasium.envs.toy_text import TaxiEnv
 from torch_sarsa.envs.gym.calls import Env, Resetter, layers, mask_method, own_generators
 from torch_sarsa.envs.gym.live import LiveMaker
 from torch_sarsa.envs.gym.request import Request
-from torch_sarsa.envs.gym.spaces import Numbers, modern, numbers_of
 from torch_sarsa.envs.gym.toy_text import ACTIONS
 from torch_sarsa.envs.observed.first_seen import MAX_NUMBERS, MAX_STATES, FirstSeen
 from torch_sarsa.envs.observed.forms import Forms
 from torch_sarsa.envs.observed.generators import Generators
 from torch_sarsa.envs.observed.masks import PLACES, given_mask, legal_actions
+from torch_sarsa.envs.observed.spaces import MAX_INDEX, Numbers, modern, numbers_of
 from torch_sarsa.envs.task import Continuous, LiveTask
-from torch_sarsa.envs.textbook.tasks import CAR_ACTIONS
 from torch_sarsa.errors import InputError, failure
 
-# The most states that get a row each from the start: of one Discrete, which is its own index, and of the rest.
-MAX_INDEX, MAX_LISTED = 2**31 - 1, 1_000_000
 # CartPole's space leaves these unbounded; a pole that has not yet fallen seldom exceeds them.
 CART_SPEED, POLE_SPEED = 3.0, 3.5
 _ACTION_LABELS = {known.__name__: labels for known, labels in ACTIONS.items()} | {
     "BlackjackEnv": ("stick", "hit"),
     "CartPoleEnv": ("left", "right"),
-    "MountainCarEnv": CAR_ACTIONS,
+    "MountainCarEnv": ("reverse", "coast", "forward"),
 }
 
 
@@ -120,7 +117,7 @@ def _observations(
     name: str, env: Env, numbers: Numbers, masked: bool, request: Request
 ) -> tuple[Sequence[str] | Continuous, list[str]]:
     """Return the states or ranges of a task, and notes where that was not plain from its space."""
-    listed = numbers.size(MAX_LISTED if numbers.form else MAX_INDEX)
+    listed = numbers.listed
     if numbers.ranges and (not numbers.whole or (request.as_numbers and (numbers.boxed or not listed))):
         return Continuous(_ranges(env, numbers)), []
     if listed:

@@ -15,8 +15,11 @@ from torch_sarsa.envs.gym.calls import Env, close, is_environment, layers, timer
 from torch_sarsa.envs.gym.live import made
 from torch_sarsa.envs.gym.reading import live_task
 from torch_sarsa.envs.gym.request import Request
+from torch_sarsa.envs.gym.stand_ins import stand_in_for
 from torch_sarsa.envs.gym.toy_text import ACTIONS, is_trusted, same_model, toy_text_model
 from torch_sarsa.envs.model.mdp import MDP
+from torch_sarsa.envs.simulator.protocol import Simulator
+from torch_sarsa.envs.simulator.tasks import simulated_task
 from torch_sarsa.envs.task import DEFAULT_LIMIT, ModelTask, StandIn, Task
 from torch_sarsa.errors import InputError, unknown
 from torch_sarsa.settings.code import extra_parameters, imported_module, named_object
@@ -70,7 +73,7 @@ def task_from_instance(env: Env, request: Request) -> Task:
 def task_from_function(
     function: Callable[..., Any], env_args: Mapping[str, object], request: Request
 ) -> Task:
-    """Return the task of a function that makes a model, or of one that makes environments, which is called twice."""
+    """Return the task of a function that makes a model, a simulator or, when called twice, two environments."""
     called = getattr(function, "__name__", "the function")
     arguments = parse_arguments(called, function, env_args)
     if missing := [
@@ -87,13 +90,20 @@ def task_from_function(
     env, notes = made(called, make, 0)
     if isinstance(env, MDP):
         return ModelTask.of(called, env, notes)
+    if isinstance(env, Simulator):
+        return simulated_task(env, request.as_numbers)
     if not is_environment(env):
-        raise InputError(f"{called} must return one gymnasium.Env or an MDP, not {type(env).__name__}.")
+        raise InputError(
+            f"{called} must return one gymnasium.Env, a Simulator or an MDP, not {type(env).__name__}."
+        )
     other, _ = made(called, make, 0)
     if layers(other)[-1] is layers(env)[-1]:
         return task_from_instance(env, request)
     try:
-        repeats = is_trusted(env) and is_trusted(other) and same_model(env, other)
+        if is_trusted(env):
+            repeats = is_trusted(other) and same_model(env, other)
+        else:
+            repeats = stand_in_for(env) == stand_in_for(other)
         return _task(_name(env), env, make, replace(request, live=request.live or not repeats), notes)
     finally:
         close(env)
@@ -151,6 +161,9 @@ def _task(
         fixed.remove(ours)
     task = live_task(name, env, make, min(limits, default=DEFAULT_LIMIT), request)
     task = replace(task, longest=min(fixed, default=sys.maxsize), notes=notes + task.notes)
-    if request.live or request.options is not None or not is_trusted(env):
+    if request.live or request.options is not None:
         return task
-    return StandIn.of(ModelTask.of(name, toy_text_model(env, task.masked)), task)
+    if is_trusted(env):
+        return StandIn.of(ModelTask.of(name, toy_text_model(env, task.masked)), task)
+    simulator = None if task.masked else stand_in_for(env)
+    return StandIn.of(simulated_task(simulator), task) if simulator else task

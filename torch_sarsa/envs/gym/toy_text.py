@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, RecordEpisodeStatistics, TimeLimit
 
-from torch_sarsa.envs.gym.calls import Env, layers
+from torch_sarsa.envs.gym.calls import Env, is_unaltered, layers
 from torch_sarsa.envs.model.grids import MOVES, cells_of
 from torch_sarsa.envs.model.mdp import MDP, Grid
 from torch_sarsa.envs.textbook.tasks import CLIFF
@@ -16,19 +15,13 @@ ACTIONS: dict[type, tuple[str, ...]] = {
     CliffWalkingEnv: ("up", "right", "down", "left"),
     TaxiEnv: ("south", "north", "east", "west", "pick up", "drop off"),
 }
-HARMLESS = (TimeLimit, OrderEnforcing, PassiveEnvChecker, RecordEpisodeStatistics)
 CLIFF_REWARD = -100
 
 
 def is_trusted(env: Env) -> bool:
     """Whether `env` behaves as its `P` says. A subclass, another wrapper or a replaced method may not."""
-    *wrappers, core = parts = layers(env)
-    return (
-        type(core) in ACTIONS
-        and all(type(wrapper) in HARMLESS for wrapper in wrappers)
-        and not any({"step", "reset"} & vars(part).keys() for part in parts)
-        and not getattr(core, "fickle_passenger", False)
-    )
+    core = layers(env)[-1]
+    return type(core) in ACTIONS and is_unaltered(env) and not getattr(core, "fickle_passenger", False)
 
 
 def same_model(env: Env, other: Env) -> bool:

@@ -41,7 +41,7 @@ def blackjack() -> MDP:
                 rows.append((state, HIT, index[after, shown], chance, 0, False))
         rows.append((state, HIT, state, bust, -1, True))
     for state, shown in enumerate(DECK, start=len(index)):
-        draw = sum(chance for card, chance in DECK.items() if _add(_add(EMPTY, shown), card) == SOFT_21)
+        draw = natural_chance(shown)
         rows += [(state, STICK, state, draw, 0, True), (state, STICK, state, 1 - draw, 1, True)]
 
     start = np.zeros(len(labels))
@@ -53,6 +53,19 @@ def blackjack() -> MDP:
             for drawn, chance in _draw_to(12, hand).items():
                 start[index[drawn, shown]] += dealt * chance
     return MDP.from_rows(*zip(*rows, strict=True), start=start, states=labels, actions=("stick", "hit"))
+
+
+def natural_chance(shown: int) -> float:
+    """Return the chance that the dealer has 21 in two cards."""
+    return sum(chance for card, chance in DECK.items() if _add(_add(EMPTY, shown), card) == SOFT_21)
+
+
+def dealer_totals(shown: int) -> dict[int, float]:
+    """Return the chance of each total on which the dealer ends, where 0 stands for going bust."""
+    totals: dict[int, float] = defaultdict(float)
+    for (total, _), chance in _draw_to(17, _add(EMPTY, shown)).items():
+        totals[total * (total <= 21)] += chance
+    return totals
 
 
 def _name(card: int) -> str:

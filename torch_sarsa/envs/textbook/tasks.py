@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from torch_sarsa.envs.model.grids import KING_MOVES, MAX_CELLS, MOVES, grid_mode
 from torch_sarsa.envs.model.labels import Numbered
 from torch_sarsa.envs.model.mdp import MDP
 from torch_sarsa.envs.options import Option, flag, whole
-from torch_sarsa.envs.task import DEFAULT_LIMIT, Continuous, SimulatedTask, Task
+from torch_sarsa.envs.task import DEFAULT_LIMIT, Task
 from torch_sarsa.envs.textbook.blackjack import blackjack
 
 CLIFF = ("." * 12,) * 3 + ("S" + "*" * 10 + "G",)
@@ -24,8 +24,6 @@ MAZE = (
     ".....#...",
     ".........",
 )
-CAR_ACTIONS = ("reverse", "coast", "forward")
-CAR_RANGES = ((-1.2, 0.6), (-0.07, 0.07))
 
 
 @dataclass(frozen=True)
@@ -110,9 +108,10 @@ def random_walk(size: int) -> MDP:
 
 
 def mountain_car() -> Task:
+    from torch_sarsa.envs.simulator.tasks import simulated_task
     from torch_sarsa.envs.textbook.mountain_car import MountainCar
 
-    return SimulatedTask("mountain-car", CAR_ACTIONS, Continuous(CAR_RANGES), DEFAULT_LIMIT, MountainCar)
+    return replace(simulated_task(MountainCar()), name="mountain-car")
 
 
 def _settings(alpha: float | str, gamma: float, epsilon: float | str, episodes: int) -> dict[str, object]:

@@ -12,6 +12,8 @@ from torch_sarsa.envs.observed.masks import KEY
 
 # Environments write "unbounded" as float32's largest number as well as infinity.
 UNBOUNDED = 1e38
+# The most states that get a row each from the start: of one Discrete, which is its own index, and of the rest.
+MAX_INDEX, MAX_LISTED = 2**31 - 1, 1_000_000
 
 
 class Numbers(NamedTuple):
@@ -34,6 +36,11 @@ class Numbers(NamedTuple):
         for low, high in self.ranges:
             count *= high - low + 1
         return int(count) if self.whole and self.ranges and count <= most else None
+
+    @property
+    def listed(self) -> int | None:
+        """How many rows a table needs, if each value can have one from the start."""
+        return self.size(MAX_LISTED if self.form else MAX_INDEX)
 
     def labels(self) -> Numbered:
         """Return a label for each value, the last number changing fastest."""

@@ -1,0 +1,88 @@
+"""The task of a simulator."""
+
+from copy import copy
+from functools import partial
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+
+from torch_sarsa.engine.calls import name_of
+from torch_sarsa.engine.state import is_ours
+from torch_sarsa.envs.model.labels import as_labels
+from torch_sarsa.envs.observed.spaces import MAX_INDEX, Numbers, numbers_of
+from torch_sarsa.envs.simulator.checked import Checked
+from torch_sarsa.envs.simulator.exact import exact_model
+from torch_sarsa.envs.simulator.listing import NoModel
+from torch_sarsa.envs.simulator.protocol import Simulator
+from torch_sarsa.envs.simulator.stepping import SimulatorEnvironment
+from torch_sarsa.envs.simulator.trial import examine
+from torch_sarsa.envs.task import Continuous, SimulatedTask, usual_limit
+from torch_sarsa.errors import InputError
+
+# A minute's work for the eager engine.
+EAGER_STEPS = 50_000
+
+
+def simulated_task(simulator: Simulator, as_numbers: bool = False) -> SimulatedTask:
+    """Return the task, having tried the simulator and worked out its model if it has one.
+
+    Args:
+        as_numbers: read an integer Box as numbers, as states too many to list always are.
+    """
+    name, limit = name_of(type(simulator)), simulator.max_episode_steps
+    if limit is not None and not (isinstance(limit, Integral) and 0 < limit <= MAX_INDEX):
+        raise InputError(f"max_episode_steps of {name} must be a whole number of at least 1, not {limit!r}.")
+    checked = _checked(copy(simulator), name, as_numbers)
+    actions = as_labels(simulator.action_names or checked.actions, "actions")
+    if len(actions) != len(checked.actions):
+        raise InputError(f"{name} has {len(checked.actions)} actions, but {len(actions)} action_names.")
+    obstacle = None if is_ours(simulator) else examine(checked)
+    model, notes = None, []
+    try:
+        model = exact_model(checked, actions) if checked.states else None
+    except NoModel as reason:
+        notes.append(f"{name} has no exact model, since {reason}. Its policies are scored by playing them.")
+    return SimulatedTask(
+        name,
+        actions,
+        checked.states or Continuous(tuple((low, high + (low == high)) for low, high in checked.ranges)),
+        int(limit or usual_limit(model)),
+        partial(SimulatorEnvironment, checked, model=model),
+        {key: plain for key, value in vars(simulator).items() if (plain := _plain(value)) is not None},
+        model,
+        checked.masked,
+        defaults=dict(simulator.defaults) | ({"steps": EAGER_STEPS, "episodes": None} if obstacle else {}),
+        notes=tuple(notes),
+        obstacle=obstacle,
+    )
+
+
+def _checked(simulator: Simulator, name: str, as_numbers: bool) -> Checked:
+    observed, actions = (_numbers(simulator, name, f"{kind}_space") for kind in ("observation", "action"))
+    if not actions.size(MAX_INDEX):
+        raise InputError(f"{name} has the actions {simulator.action_space}; TD control needs Discrete ones.")
+    listed = observed.listed and not (as_numbers and observed.boxed)
+    ranges = tuple((float(low), float(high)) for low, high in observed.ranges)
+    return Checked(simulator, ranges, observed.labels() if listed else None, actions.labels()).with_parts()
+
+
+def _numbers(simulator: Simulator, name: str, attribute: str) -> Numbers:
+    space = getattr(simulator, attribute, None)
+    if not (numbers := isinstance(space, Space) and numbers_of(space)):
+        raise InputError(
+            f"{name} must set {attribute} to a Gymnasium space of numbers, such as gymnasium.spaces.Discrete(5)."
+        )
+    return numbers
+
+
+def _plain(value: Any) -> Any:
+    """Return a field as JSON holds it, or None if it is no number, text, or short list of those."""
+    if isinstance(value, np.generic):
+        return _plain(value.item())
+    if isinstance(value, Real) and not np.isfinite(float(value)):
+        return str(value)
+    if isinstance(value, tuple | list) and len(value) <= 100:
+        return list(map(_plain, value))
+    return value if isinstance(value, int | float | str) else None
