@@ -38,6 +38,7 @@ CONDITIONS: dict[str, tuple[Callable[[Options], bool], str]] = {
     "ucb_c": (lambda o: o["policy"] == "ucb", "policy ucb"),
     "trace": (lambda o: o.get("lam") is not None, "lam"),
     "tilings": (lambda o: o["values"] == "tiles", "values tiles"),
+    "max_tiles": (lambda o: o["values"] == "tiles", "values tiles"),
     "hidden": (lambda o: o["values"] == "mlp", "values mlp"),
     "bins": (
         lambda o: o["values"] == "tiles" or (o["values"] == "table" and o.get("ranges") is not None),

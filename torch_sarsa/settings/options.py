@@ -106,7 +106,10 @@ class Settings:
     bins: int | tuple[int, ...] | None = _option(
         "Values", sizes(10**6), "N", "Tiles or cells along each number observed; 1x1x6x12 gives each its own."
     )
-    tilings: int | None = _option("Values", whole(1, 64), "N", "Number of tilings (8).")
+    tilings: int | None = _option("Values", whole(1, 64), "N", "Number of tilings (8, or more for many numbers).")
+    max_tiles: int | None = _option(
+        "Values", whole(64, 2**24), "N", "Tiles beyond this many are hashed into this many (131,072)."
+    )
     hidden: int | tuple[int, ...] | None = _option(
         "Values", sizes(4096), "N", "Hidden units of the mlp; 64x64 is two layers."
     )

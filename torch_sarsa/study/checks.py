@@ -46,7 +46,7 @@ def take_tensors(given: dict[str, Any]) -> dict[str, Tensor]:
 def check_tensors(tensors: Mapping[str, Tensor], settings: Settings, space: Space) -> None:
     if settings.values not in LINEAR_VALUES:
         raise InputError(f"{', '.join(tensors)} can be given as a tensor only with values table or tiles.")
-    table = (settings.runs, space.features(settings.bins, settings.tilings).size, space.n_actions)
+    table = (settings.runs, space.features_for(settings).size, space.n_actions)
     if "q_init" in tensors and tensors["q_init"].shape not in ((), (1,), table[1:], table):
         shape = list(tensors["q_init"].shape)
         raise InputError(
