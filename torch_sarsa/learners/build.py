@@ -108,7 +108,7 @@ class LearnerFactory:
 
     @property
     def _features(self) -> Features:
-        return self.space.features(self.like.bins, self.like.tilings)
+        return self.space.features_for(self.like)
 
     @property
     def _is_class(self) -> bool:

@@ -50,9 +50,8 @@ def make_module(settings: Settings, space: Space, runs: int) -> ActionValues:
     if settings.values == "table":
         return Table(space, runs, bins=settings.bins, q_init=settings.q_init)
     if settings.values == "tiles":
-        return Tiles(
-            space, runs, bins=settings.bins or 1, tilings=settings.tilings or 1, q_init=settings.q_init
-        )
+        sizes = {name: settings[name] for name in ("bins", "tilings", "max_tiles")}
+        return Tiles(space, runs, q_init=settings.q_init, **sizes)
     if settings.values == "mlp":
         return MLP(space, runs, hidden=settings.hidden or 1, q_init=settings.q_init)
     if not callable(settings.values):

@@ -6,7 +6,6 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from torch_sarsa.errors import InputError
 from torch_sarsa.values.features import Counts, Features
 from torch_sarsa.values.linear import Linear
 from torch_sarsa.values.space import Space
@@ -48,11 +47,16 @@ class Tiles(LinearValues):
     """Tile coding of continuous observations, or of a grid's rows and columns."""
 
     def __init__(
-        self, space: Space, runs: int = 1, *, bins: Counts = 8, tilings: int = 8, q_init: float = 0.0
+        self,
+        space: Space,
+        runs: int = 1,
+        *,
+        bins: Counts = 8,
+        tilings: int = 8,
+        max_tiles: int | None = None,
+        q_init: float = 0.0,
     ) -> None:
-        if space.ranges is None and space.grid_width is None:
-            raise InputError("Tiles need a space with ranges or a grid_width.")
-        super().__init__(space.features(bins, tilings), space.n_actions, runs, q_init)
+        super().__init__(space.features(bins, tilings, max_tiles), space.n_actions, runs, q_init)
 
 
 class MLP(ActionValues):
