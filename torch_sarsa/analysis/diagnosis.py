@@ -1,31 +1,22 @@
 """Plain reasons why a setting may not have learned, each with the options to try."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from torch_sarsa.analysis.divergence import Diagnosis, divergence
 from torch_sarsa.analysis.record import Record
 from torch_sarsa.analysis.shortfall import Shortfall
 from torch_sarsa.settings.options import LINEAR_VALUES, Settings
-from torch_sarsa.settings.wording import typed
 from torch_sarsa.study.bins import last_tenth
 from torch_sarsa.study.tuning import GAMMA, STEPS, Tuning
 
 # None is 1, at which a task may have no finite values.
 GAMMAS = (0.9, 0.99, 0.999, 0.9999)
-
-
-class Diagnosis(NamedTuple):
-    """What went wrong, and the options to change when training again."""
-
-    finding: str
-    remedy: dict[str, Any]
-
-    def __str__(self) -> str:
-        return f"{self.finding} Try {typed(**self.remedy)}." if self.remedy else self.finding
+BY_DESIGN = "That is by design: this method allows for its own exploring, which never stops."
 
 
 def diagnose(record: Record) -> list[str]:
@@ -35,9 +26,9 @@ def diagnose(record: Record) -> list[str]:
 def diagnoses(record: Record) -> Iterator[Diagnosis]:
     scores, settings, limit = record.scores, record.settings, record.study.task.limit
     if scores["diverged"].any():
-        calmer: dict[str, Any] = {"alpha": float(f"{settings.alpha.first / 10:.2g}")}
-        calmer |= {"trace": "replacing"} if settings.trace == "accumulating" else {}
-        yield Diagnosis(f"The values diverged in {_runs(scores['diverged'])}, so there is no result.", calmer)
+        cause, calmer, _ = divergence(settings)
+        finding = f"The values diverged in {_runs(scores['diverged'])}, so there is no result. {cause}"
+        yield Diagnosis(finding, calmer)
         return
     if (unseen := _without_late_episodes(record)).any():
         where = "in" if (scores["episodes"][unseen] == 0).all() else "in the last tenth of"
@@ -66,13 +57,15 @@ def _against_best(record: Record, best: float) -> Iterator[Diagnosis]:
     median = float(np.median(returns))
     remedy: dict[str, Any] = {}
     if shortfall.is_large(median, best):
-        cause, remedy = _cause(record, median, best)
+        cause, remedy, _ = _cause(record, median, best)
         digits = max(5, 2 + int(np.log10(max(abs(best), abs(median)) / (best - median))))
-        yield Diagnosis(
-            f"The median greedy return, {median:,.{digits}g}, is well short of the best possible, "
-            f"{best:,.{digits}g}. {cause}",
-            remedy,
-        )
+        earned, possible = f"{median:,.{digits}g}", f"{best:,.{digits}g}"
+        if cause == BY_DESIGN:
+            finding = f"The median greedy policy earns {earned}, where {possible} is possible. {cause}"
+            yield Diagnosis(finding, remedy, "If only the greedy policy matters, try")
+        else:
+            finding = f"The median greedy return, {earned}, is well short of the best possible, {possible}."
+            yield Diagnosis(f"{finding} {cause}", remedy)
     trapped = np.asarray(record.scores.get("unfinished", 0)) * (returns < median)
     # Where never ending pays best, a loop is no fault.
     loops = [bool(stuck) and shortfall.is_large(x, best) for stuck, x in zip(trapped, returns, strict=True)]
@@ -96,9 +89,7 @@ def _cause(record: Record, median: float, best: float) -> Diagnosis:
             return Diagnosis(f"{finding} A larger γ does little better.", {})
     if optimal - shortfall.once_settled(settings) >= third:
         greedy = {"algo": "q-learning"} | ({"trace": "replacing"} if settings.trace == "true-online" else {})
-        return Diagnosis(
-            "This method learns a policy that allows for its own exploring, which never stops.", greedy
-        )
+        return Diagnosis(BY_DESIGN, greedy)
     if settings.planning_steps and (model.noise is not None or len(model.reward) > model.mask.sum()):
         return Diagnosis(
             "Dyna remembers only the last outcome of each pair, and this task is random.",

@@ -1,14 +1,16 @@
 """A learner for the user's own loop."""
 
 from collections.abc import Callable
-from math import isfinite
-from operator import index
+from functools import partial
+from math import inf, isfinite, nan
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from torch_sarsa.analysis.divergence import divergence
+from torch_sarsa.api.agent_spaces import Listed, actions_of, observations_of
 from torch_sarsa.engine import Memory
 from torch_sarsa.engine.runner import eager, fused
 from torch_sarsa.errors import InputError, unknown
@@ -26,42 +28,63 @@ from torch_sarsa.learners.exchange import (
     Exchange,
 )
 from torch_sarsa.settings.combine import combinations
-from torch_sarsa.settings.options import OPTIONS, Settings, checked
-from torch_sarsa.settings.parsers import whole
-from torch_sarsa.study.checks import MAX_ACTIONS, check_tensors, take_tensors
+from torch_sarsa.settings.options import OPTIONS, Settings
+from torch_sarsa.settings.schedule import Schedule
+from torch_sarsa.study.checks import check_observations, check_tensors, take_tensors
+from torch_sarsa.study.defaults import value_defaults
 from torch_sarsa.study.plan import amount, free_memory
+from torch_sarsa.training.session import DIVERGED
+from torch_sarsa.values.choose import module_with, table_of
+from torch_sarsa.values.features import Ranges
 from torch_sarsa.values.linear import Linear
+from torch_sarsa.values.modules import ActionValues
 from torch_sarsa.values.space import Space
 from torch_sarsa.values.traced import Traced
 
-DEFAULTS = {"alpha": 0.1, "gamma": 0.99, "epsilon": 0.1, "runs": 1}
+DEFAULTS = {"alpha": 0.1, "gamma": 0.99, "epsilon": 0.1}
+GROUPS = ("Learning", "Exploring", "Methods", "Values")
 ACCEPTED = [
-    *(name for name, option in OPTIONS.items() if option.group in ("Learning", "Exploring", "Methods")),
+    *(name for name, option in OPTIONS.items() if option.group in GROUPS),
     *("seed", "episodes", "steps", "engine", "dtype"),
 ]
+# Continuous observations kept at once: where the last step ended, and the two of the next.
+KEPT_POINTS = 3
 
 
 class Agent:
-    """One table, learned by the same code as in `train`, compiled for a single step.
+    """One run, learned by the same code as in `train`, compiled for a single step.
 
     Args:
-        options: those of `train` for learning, exploring and methods, and `seed`, `engine` and `dtype`. An agent
-            has no budget: `steps` or `episodes` only states the horizon of a `linear` schedule.
+        n_states, n_actions: counts, or Gymnasium's observation space and action space.
+        options: those of `train` for learning, exploring, methods and values, and `seed`, `engine` and `dtype`.
+            An agent has no budget: `steps` or `episodes` only states the horizon of a `linear` schedule.
 
     Attributes:
+        n_states: None where observations are continuous.
         engine: what really runs: fused or eager.
     """
 
     # Setting `agent.epsilon` would change nothing, so it is an error.
     __slots__ = (
-        *("n_states", "n_actions", "settings", "engine", "_given", "_space", "_exchange", "_act", "_update"),
-        *("_row", "_legal", "_samples", "_remembers", "_reached", "_promised"),
+        *("n_states", "n_actions", "settings", "engine", "_given", "_spaces", "_space", "_exchange", "_act"),
+        *(
+            "_update",
+            "_row",
+            "_legal",
+            "_samples",
+            "_remembers",
+            "_reached",
+            "_promised",
+            "_state",
+            "_action",
+        ),
+        *("_action_at", "_points", "_largest_reward", "_sound_below"),
     )
 
     def __init__(
         self,
-        n_states: int,
-        n_actions: int,
+        n_states: Any = None,
+        n_actions: Any = None,
         algo: Any = None,
         alpha: Any = None,
         gamma: Any = None,
@@ -69,25 +92,31 @@ class Agent:
         seed: int | None = None,
         **options: Any,
     ) -> None:
-        self.n_states = checked("n_states", n_states, whole(1, 2**29))
-        self.n_actions = checked("n_actions", n_actions, whole(1, MAX_ACTIONS))
-        self._given = {
-            "algo": algo,
-            "alpha": alpha,
-            "gamma": gamma,
-            "epsilon": epsilon,
-            "seed": seed,
-            **options,
-        }
+        self._spaces = options.pop("observation_space", n_states), options.pop("action_space", n_actions)
+        named = {"algo": algo, "alpha": alpha, "gamma": gamma, "epsilon": epsilon, "seed": seed}
+        self._given = named | options
         given = {name: value for name, value in self._given.items() if value is not None}
-        tensors, self._space = take_tensors(given), Space(self.n_actions, self.n_states)
-        self.settings = _settings(given)
-        check_tensors(tensors, self.settings, self._space)
+        seen, actions = observations_of(self._spaces[0], given), actions_of(self._spaces[1])
+        self.n_states = seen.count if isinstance(seen, Listed) else None
+        ranges = None if isinstance(seen, Listed) else seen.ranges
+        self.n_actions, self._action, self._action_at = actions.count, actions.read, actions.at
+        tensors, self.settings = take_tensors(given), _settings(given, ranges)
+        check_observations(self.settings, "this agent", ranges, grid=False)
+        self._space = Space(self.n_actions, self.n_states, self.settings.ranges)
+        if tensors:
+            check_tensors(tensors, self.settings, self._space)
         factory = LearnerFactory(self.settings, self._space, tensors)
         if factory.bytes_per_run > free_memory():
             raise InputError(f"This agent needs {amount(factory.bytes_per_run)}, more memory than is free.")
-        legal = Memory(torch.ones(1, self.n_states, self.n_actions, dtype=torch.bool))
-        self._exchange = exchange = Exchange(factory.agent([Members(self.settings, range(1))], legal), legal)
+        legal = Memory(torch.ones(1, self.n_states or KEPT_POINTS, self.n_actions, dtype=torch.bool))
+        self._legal, points = legal.tensor[0].numpy(), None
+        if isinstance(seen, Listed):
+            self._state = seen.read
+        else:
+            points = Memory(torch.full((1, KEPT_POINTS, len(seen.ranges)), nan, dtype=torch.float64))
+            self._state, self._points = partial(self._place_of, seen.read), points.tensor[0].numpy()
+        agent = factory.agent([Members(self.settings, range(1))], None if points else legal)
+        self._exchange = exchange = Exchange(agent, legal, points)
         self.engine = factory.engine
         kernels = (
             fused(exchange, "act", "update")
@@ -103,15 +132,22 @@ class Agent:
         # The state that the last update reached, unless the episode ended, and the action promised there.
         self._reached: int | None = None
         self._promised: int | None = None
+        self._largest_reward = self._sound_below = 0.0
 
     @property
     def q(self) -> Tensor:
-        """[states, actions]: the table itself, which may be written to. With `double` or your own learner, a copy."""
+        """[states, actions]: the table itself, which may be written to. With other values or methods, a copy."""
+        if not self.n_states:
+            raise InputError(
+                "The observations are continuous, so there is no table. Use action_values(state)."
+            )
         values = self._linear()
         if isinstance(values, Traced) and not values.gain.requires_grad:
             values.fold()
             return values.weight.tensor[0]
-        q = self._exchange.agent.learner.parameters()["weight"][0]
+        tables = table_of(self._exchange.agent.learner.parameters(), self.settings, self._space)
+        assert tables is not None
+        q = tables[0]
         if (values is None or self.settings.double) and not q.requires_grad:
             # Torch refuses a write to such a copy, where it would otherwise be lost.
             with torch.inference_mode():
@@ -122,45 +158,57 @@ class Agent:
     def q(self, table: Any) -> None:
         values, given = self._linear(), torch.as_tensor(table, dtype=self.q.dtype).clone()
         if values is None:
-            raise InputError("Your own learner works out q by its action_values, so q cannot be set.")
+            raise InputError("Only a table of the built-in learner can be set. This agent works its q out.")
         if given.shape != self.q.shape or not given.isfinite().all():
             raise InputError(f"q must be {self.n_states} by {self.n_actions} finite numbers.")
         values.weight.tensor.view(-1, *given.shape).copy_(given)
+
+    @property
+    def values(self) -> ActionValues:
+        """A copy of what has been learned, as a module of one run."""
+        learned = {name: x.clone() for name, x in self._exchange.agent.learner.parameters().items()}
+        return module_with(learned, self.settings, self._space)
+
+    def action_values(self, state: Any) -> Tensor:
+        """Return Q(state, ·), [actions]."""
+        place = torch.tensor([self._state("state", state)], dtype=torch.int32)
+        return self._exchange.agent.learner.action_values(self._exchange.encode(place))[0].clone()
 
     def _linear(self) -> Linear | None:
         values = getattr(self._exchange.agent.learner, "q", None)
         return values if isinstance(values, Linear) else None
 
     def __getstate__(self) -> tuple[Any, ...]:
-        arguments = self.n_states, self.n_actions, self._given
-        return *arguments, dict(self._exchange.checkpoint()), self._reached, self._promised
+        recent = self._reached, self._promised, self._largest_reward
+        return *self._spaces, self._given, dict(self._exchange.checkpoint()), *recent
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         n_states, n_actions, given, tensors, *recent = state
         Agent.__init__(self, n_states, n_actions, **given)
         for path, tensor in self._exchange.checkpoint():
             tensor.copy_(tensors[path])
-        self._reached, self._promised = recent
+        self._reached, self._promised, *rest = recent
+        self._largest_reward = max(rest, default=0.0)
 
-    def act(self, state: int, mask: Any = None) -> int:
+    def act(self, state: Any, mask: Any = None) -> Any:
         """Return an action from the behaviour policy: SARSA's A′, if `update` has just settled on one here."""
-        state = _checked_index("state", state, self.n_states)
+        state = self._state("state", state)
         if mask is not None:
             self._set_mask(state, mask)
         promised, self._promised = self._promised, None
         if promised is not None and state == self._reached and (mask is None or self._legal[state, promised]):
-            return promised
+            return self._action_at(promised)
         self._row[STATE] = state
         self._act()
-        return int(self._row[NEXT_ACTION])
+        return self._action_at(self._row[NEXT_ACTION])
 
     def update(
         self,
-        state: int,
-        action: int,
+        state: Any,
+        action: Any,
         reward: float,
-        next_state: int | None,
-        next_action: int | None = None,
+        next_state: Any,
+        next_action: Any = None,
         terminated: bool = False,
         truncated: bool = False,
         next_mask: Any = None,
@@ -169,21 +217,23 @@ class Agent:
         row = self._row
         if terminated:
             next_state, next_action, next_mask = state if next_state is None else next_state, None, None
-        row[STATE] = state = _checked_index("state", state, self.n_states)
-        row[ACTION] = _checked_index("action", action, self.n_actions)
-        row[NEXT_STATE] = next_state = _checked_index("next_state", next_state, self.n_states)
-        row[NEXT_ACTION] = (
-            -1 if next_action is None else _checked_index("next_action", next_action, self.n_actions)
-        )
+        row[STATE] = state = self._state("state", state)
+        row[ACTION] = self._action("action", action)
+        row[NEXT_STATE] = next_state = self._state("next_state", next_state)
+        if next_action is not None:
+            next_action = self._action("next_action", next_action)
+        row[NEXT_ACTION] = -1 if next_action is None else next_action
         try:
             row[REWARD] = reward
         except (TypeError, ValueError):
             row[REWARD] = np.nan
-        if not isfinite(row[REWARD]):
-            raise InputError(f"reward must be a finite number, not {reward!r}.")
+        if not abs(row[REWARD]) <= self._largest_reward:
+            if not isfinite(row[REWARD]):
+                raise InputError(f"reward must be a finite number, not {reward!r}.")
+            self._largest_reward = abs(row[REWARD])
         if self._remembers and self._reached not in (None, state):
             raise InputError(
-                f"The last step reached state {self._reached}, but this one starts from {state}. With n_step or "
+                "This step does not start from the state that the last one reached. With n_step or "
                 "lam, the last step of an episode must say terminated=True or truncated=True."
             )
         row[TERMINATED], row[TRUNCATED] = bool(terminated), bool(truncated)
@@ -193,42 +243,58 @@ class Agent:
         self._reached = None if terminated or truncated else next_state
         self._promised = int(row[NEXT_ACTION]) if self._samples else None
         td_error: float = row[TD_ERROR]
-        if not isfinite(td_error):
-            raise InputError("The agent's values have diverged. Try a smaller alpha.")
+        if not abs(td_error) < self._sound_below:
+            self._check_sound(td_error)
         return td_error
 
     def __repr__(self) -> str:
-        return (
-            f"<Agent {self.settings.plain()['algo']}: {self.n_states:,} states, {self.n_actions:,} actions>"
-        )
+        seen = f"{self._space.n_inputs:,} {'states' if self.n_states else 'numbers'}"
+        return f"<Agent {self.settings.plain()['algo']}: {seen}, {self.n_actions:,} actions>"
+
+    def _check_sound(self, td_error: float) -> None:
+        """Judge as training does. Anything may have been written into a table, so there only infinity tells."""
+        settings, steps = self.settings, int(self._exchange.agent.clock.steps)
+        largest = 1 + abs(settings.q_init) + self._largest_reward / max(1 - settings.gamma, 1 / steps)
+        self._sound_below = inf if self.n_states and settings.values == "table" else DIVERGED * largest
+        if not abs(td_error) < self._sound_below:
+            raise InputError(f"The agent's values have diverged. {divergence(settings)}")
+
+    def _place_of(self, read: Callable[[str, Any], list[float]], name: str, observation: Any) -> int:
+        """Return where a continuous observation is kept, giving a new one the place of one that is done with."""
+        point, kept = read(name, observation), self._points.tolist()
+        if point in kept:
+            return int(kept.index(point))
+        in_use = self._reached, self._row[STATE]
+        place = next(place for place in range(KEPT_POINTS) if place not in in_use)
+        self._points[place], self._legal[place] = point, True
+        return place
 
     def _set_mask(self, state: int, mask: Any, chosen: int | None = None) -> None:
         """Note a state's legal actions, which hold until it is given others."""
-        legal = np.asarray(mask, bool)
+        legal, settings = np.asarray(mask, bool), self.settings
+        if not self.n_states and (
+            settings.planning_steps or (settings.n_step > 1 and settings.algo == "q-learning")
+        ):
+            raise InputError("Planning and Tree Backup cannot obey masks where observations are continuous.")
         if legal.shape != (self.n_actions,):
             raise InputError(f"A mask must have {self.n_actions} entries, not shape {list(legal.shape)}.")
         if chosen is not None and not legal[chosen]:
-            raise InputError(f"next_action {chosen} is not legal under the mask of state {state}.")
+            raise InputError("next_action is not legal under next_mask.")
         if not np.count_nonzero(legal):
-            raise InputError(
-                f"The mask of state {state} allows no action, and the episode has not terminated."
-            )
+            raise InputError("The mask allows no action, and the episode has not terminated.")
         self._legal[state] = legal
 
 
-def _checked_index(name: str, value: Any, count: int) -> int:
-    try:
-        if 0 <= (position := index(value)) < count:
-            return position
-    except TypeError:
-        pass
-    raise InputError(f"{name} must be a whole number from 0 to {count - 1}, not {value!r}.")
-
-
-def _settings(given: dict[str, Any]) -> Settings:
+def _settings(given: dict[str, Any], ranges: Ranges | None) -> Settings:
     for name in given.keys() - ACCEPTED:
         raise unknown("option of Agent", name, ACCEPTED)
-    settings, *others = combinations(given, lambda _: DEFAULTS)
+
+    def defaults(chosen: dict[str, Any]) -> dict[str, Any]:
+        """With no budget to fall over, a rate stays where it starts."""
+        usual = DEFAULTS | value_defaults(chosen, ranges) | {"steps": None, "runs": 1}
+        return usual | {name: Schedule.parse(usual[name]).first for name in ("alpha", "epsilon")}
+
+    settings, *others = combinations(given, defaults)
     if others:
         raise InputError("An Agent takes one value of each option, not a list.")
     lengths = [len(rate.numbers) for rate in settings.rates.values() if rate.kind == "linear"]

@@ -11,12 +11,17 @@ STATE, ACTION, REWARD, NEXT_STATE, TERMINATED, TRUNCATED, NEXT_ACTION, TD_ERROR 
 
 
 class Exchange(State):
-    """Caller and agent exchange one row of numbers, which the caller writes through a memoryview."""
+    """Caller and agent exchange one row of numbers, which the caller writes through a memoryview.
 
-    saved = keys("legal", agent="", row=None, first=None)
+    Attributes:
+        legal: [1, S, A], the mask of each state.
+        points: [1, S, D], where observations are numbers: the latest few. A state is then the place of one.
+    """
 
-    def __init__(self, agent: BatchAgent, legal: Memory) -> None:
-        self.agent, self.legal = agent, legal
+    saved = keys("legal points", agent="", row=None, first=None)
+
+    def __init__(self, agent: BatchAgent, legal: Memory, points: Memory | None) -> None:
+        self.agent, self.legal, self.points = agent, legal, points
         self.row = Memory.zeros(1, 1, TD_ERROR + 1)
         self.first = torch.zeros(1, dtype=torch.int32)
 
@@ -37,5 +42,11 @@ class Exchange(State):
         self.row[self.first, TD_ERROR] = agent.learn(step).detach()
         when(step.ended, agent.finish_episode)
 
+    def encode(self, state: Tensor) -> Tensor:
+        agent = self.agent
+        return agent.learner.encode(
+            state if self.points is None else self.points[state].to(agent.gamma.dtype)
+        )
+
     def _with_mask(self, state: Tensor) -> tuple[Tensor, Tensor]:
-        return self.agent.learner.encode(state), self.legal[state]
+        return self.encode(state), self.legal[state]

@@ -25,6 +25,7 @@ UNIVERSAL: Options = {
     "trace": "replacing",
     "values": "table",
     "tilings": 8,
+    "max_tiles": 2**17,
     "seed": 0,
     "env_args": {},
     "live": False,
@@ -39,6 +40,8 @@ CONDITIONS: dict[str, tuple[Callable[[Options], bool], str]] = {
     "trace": (lambda o: o.get("lam") is not None, "lam"),
     "tilings": (lambda o: o["values"] == "tiles", "values tiles"),
     "max_tiles": (lambda o: o["values"] == "tiles", "values tiles"),
+    "order": (lambda o: o["values"] == "fourier", "values fourier"),
+    "features": (lambda o: o["values"] == "linear", "values linear"),
     "hidden": (lambda o: o["values"] == "mlp", "values mlp"),
     "bins": (
         lambda o: o["values"] == "tiles" or (o["values"] == "table" and o.get("ranges") is not None),
@@ -148,6 +151,8 @@ def _unsound(s: Settings) -> Iterator[str]:
         yield f"alpha cannot be {s.alpha}: above {most} it overshoots. It must be at most {most}."
     if s.device.startswith("mps") and s.dtype == "float64":
         yield "mps has no float64; use dtype float32."
+    if s.values == "linear" and s.features is None:
+        yield "values linear needs features: your own function of an observation."
     if callable(s.values) and s.q_init:
         yield "q_init cannot be set for your own module, which makes its own starting values."
     for name, size in {

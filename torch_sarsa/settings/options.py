@@ -19,6 +19,8 @@ from torch_sarsa.settings.schedule import FORMS, Schedule, schedule
 ALGORITHMS = ("sarsa", "expected-sarsa", "q-learning")
 # The kinds of values that are sums of weights; the others are networks.
 LINEAR_VALUES = ("table", "tiles")
+# The kinds that are linear in real-valued features. They learn as networks do.
+BASES = ("fourier", "linear")
 # The options that may be the user's own code.
 CODE_OPTIONS = ("algo", "policy", "values")
 # The options of which a tuple is one value.
@@ -101,14 +103,22 @@ class Settings:
         "Values",
         choice_or_code("kind of values", "table", "tiles", "mlp"),
         "KIND",
-        "table, tiles or mlp; by default, tiles for continuous observations. Tiles divide α by the tilings.",
+        "table, tiles, fourier, linear or mlp; by default, tiles for continuous observations.",
+    )
+    features: Any = _option(
+        "Values", parsers.code, "MODULE:FUNCTION", "Your own features of an observation, for linear values."
     )
     bins: int | tuple[int, ...] | None = _option(
         "Values", sizes(10**6), "N", "Tiles or cells along each number observed; 1x1x6x12 gives each its own."
     )
-    tilings: int | None = _option("Values", whole(1, 64), "N", "Number of tilings (8, or more for many numbers).")
+    tilings: int | None = _option(
+        "Values", whole(1, 64), "N", "Number of tilings (8, or more for many numbers)."
+    )
     max_tiles: int | None = _option(
         "Values", whole(64, 2**24), "N", "Tiles beyond this many are hashed into this many (131,072)."
+    )
+    order: int | None = _option(
+        "Values", whole(1, 256), "N", "Highest frequency of the Fourier basis (7, or less for many numbers)."
     )
     hidden: int | tuple[int, ...] | None = _option(
         "Values", sizes(4096), "N", "Hidden units of the mlp; 64x64 is two layers."
@@ -181,6 +191,11 @@ class Settings:
     def unit(self) -> str:
         """What the budget counts."""
         return "episodes" if self.episodes else "steps"
+
+    @property
+    def lacks_values(self) -> bool:
+        """Whether the values are the user's own code, and only its name is at hand."""
+        return any(isinstance(code, str) and ":" in code for code in (self.values, self.features))
 
     def changed(self, changes: Mapping[str, Any]) -> "Settings":
         return replace(self, **changes)

@@ -71,6 +71,12 @@ def choice(kind: str, *names: str) -> Callable[[Any], str]:
     return parse
 
 
+def code(value: Any) -> Any:
+    if not (callable(value) or ":" in str(value)):
+        raise ValueError("it must be a function, or name one as module:function or file.py:function")
+    return value
+
+
 def choice_or_code(kind: str, *names: str) -> Callable[[Any], Any]:
     """Also accept the user's own: a callable, or `module:function`."""
     built_in = choice(kind, *names)

@@ -12,9 +12,11 @@ from torch import Tensor
 from torch_sarsa.envs.model.mdp import MDP
 from torch_sarsa.envs.task import Task
 from torch_sarsa.errors import InputError
-from torch_sarsa.settings.options import LINEAR_VALUES, Settings
+from torch_sarsa.settings.options import LINEAR_VALUES, Settings, checked
+from torch_sarsa.settings.parsers import alternatives
 from torch_sarsa.settings.wording import typed
 from torch_sarsa.study.survey import Survey
+from torch_sarsa.values.features import Ranges
 from torch_sarsa.values.space import Space
 
 DIFFERENTIABLE = ("alpha", "gamma", "q_init")
@@ -52,6 +54,13 @@ def check_tensors(tensors: Mapping[str, Tensor], settings: Settings, space: Spac
         raise InputError(
             f"q_init must be a number or have shape {list(table[1:])} or {list(table)}, not {shape}."
         )
+
+
+def wants_numbers(options: Mapping[str, Any]) -> bool:
+    """Return whether these options treat observations that are whole numbers as quantities, and not as names."""
+    kinds = checked("values", options.get("values", "table"), alternatives)
+    named = options.keys() & {"bins", "ranges", "features"}
+    return bool(named) or any(checked("values", kind) != "table" for kind in kinds)
 
 
 def check_device(name: str) -> None:
@@ -103,31 +112,13 @@ def check_fit(settings: Settings, task: Task) -> None:
     name = task.name
     if len(task.actions) > MAX_ACTIONS:
         raise InputError(f"{name} has {len(task.actions):,} actions; training takes at most {MAX_ACTIONS:,}.")
-    if task.ranges is None:
-        if settings.ranges is not None:
-            raise InputError(f"ranges would have no effect: the observations of {name} are discrete.")
-        if settings.values == "tiles" and not task.grid:
-            raise InputError(f"Tiles need continuous observations or a grid, and {name} has neither.")
-        if (
-            settings.values == "tiles"
-            and task.model
-            and (task.model.mask.any(-1) > task.model.mask.all(-1)).any()
-        ):
-            raise InputError(f"{name} has illegal actions, and a tile spans states. Use values table.")
-    else:
-        ranges = settings.ranges or ()
-        if len(ranges) != len(task.ranges):
-            raise InputError(f"{name} observes {len(task.ranges)} numbers, but ranges has {len(ranges)}.")
-        if unbounded := [str(i + 1) for i, (low, high) in enumerate(ranges) if not 0 < high - low < math.inf]:
-            shown = ",".join(f"{low:.3g}:{high:.3g}" for low, high in ranges)
-            raise InputError(
-                f"The observations of {name} are unbounded in number {', '.join(unbounded)} (its ranges are "
-                f"{shown}). Give finite ones with {typed(ranges='LOW:HIGH,LOW:HIGH,...')}"
-            )
-    if isinstance(settings.bins, tuple) and len(settings.bins) != (count := len(task.ranges or ()) or 2):
-        raise InputError(
-            f"bins has {len(settings.bins)} numbers, but {name} observes {count}. Give one for each, or one for all."
-        )
+    check_observations(settings, name, task.ranges, bool(task.grid))
+    if (
+        settings.values == "tiles"
+        and task.model
+        and (task.model.mask.any(-1) > task.model.mask.all(-1)).any()
+    ):
+        raise InputError(f"{name} has illegal actions, and a tile spans states. Use values table.")
     if settings.runs > task.max_copies:
         raise InputError(
             f"One environment object can serve one run, not {settings.runs}. "
@@ -135,3 +126,26 @@ def check_fit(settings: Settings, task: Task) -> None:
         )
     if task.live and settings.device.startswith("mps"):
         raise InputError("A live environment cannot be trained on mps, which has no float64. Use device cpu.")
+
+
+def check_observations(settings: Settings, name: str, observed: Ranges | None, grid: bool) -> None:
+    """Refuse values that do not fit what is observed: numbers with these ranges, or else states."""
+    ranges = settings.ranges or ()
+    if observed is None:
+        if ranges:
+            raise InputError(f"ranges would have no effect: the observations of {name} are discrete.")
+        if settings.values in ("tiles", "fourier") and not grid:
+            kind = "Tiles" if settings.values == "tiles" else "Fourier features"
+            raise InputError(f"{kind} need continuous observations or a grid, and {name} has neither.")
+    elif len(ranges) != len(observed):
+        raise InputError(f"{name} observes {len(observed)} numbers, but ranges has {len(ranges)}.")
+    if unbounded := [str(i + 1) for i, (low, high) in enumerate(ranges) if not 0 < high - low < math.inf]:
+        shown = ",".join(f"{low:.3g}:{high:.3g}" for low, high in ranges)
+        raise InputError(
+            f"The observations of {name} are unbounded in number {', '.join(unbounded)} (its ranges are "
+            f"{shown}). Give finite ones with {typed(ranges='LOW:HIGH,LOW:HIGH,...')}"
+        )
+    if isinstance(settings.bins, tuple) and len(settings.bins) != (count := len(ranges) or 2):
+        raise InputError(
+            f"bins has {len(settings.bins)} numbers, but {name} observes {count}. Give one for each, or one for all."
+        )

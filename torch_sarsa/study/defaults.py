@@ -7,6 +7,7 @@ from torch_sarsa.envs.task import Task
 from torch_sarsa.settings.code import learner_kind
 from torch_sarsa.settings.options import LINEAR_VALUES
 from torch_sarsa.study.tuning import GAMMA, RUNS, STEPS, Tuning
+from torch_sarsa.values.features import Ranges
 
 # Rates that fall to 0 first explore and then average out the noise, whatever the budget is.
 MODEL: dict[str, Any] = {
@@ -25,32 +26,47 @@ NETWORK = {
     "hidden": 32,
 }
 CONTINUOUS_NETWORK = {"hidden": 128, "steps": 30_000}
-# Tiles in one tiling, or cells in a table, by default.
-MOST_CELLS = 10_000
+# Cells in a table, and terms in a Fourier basis, by default.
+MOST_CELLS, USUAL_TERMS = 10_000, 256
 
 
 def defaults_for(task: Task, options: Mapping[str, Any]) -> dict[str, Any]:
     """Return the general defaults of one combination, given the options chosen for it."""
     general = LIVE if task.live else MODEL
     defaults: dict[str, Any] = {**general, **task.defaults, "max_episode_steps": task.limit}
-    tabular = learner_kind(options.get("algo")) == "table"
-    values = defaults["values"] = options.get("values", "tiles" if task.ranges and not tabular else "table")
     if "episodes" in task.defaults:
         defaults["steps"] = None
-    if values not in LINEAR_VALUES:
-        defaults |= NETWORK | {"runs": min(defaults["runs"], 16)}
-        if task.ranges:
-            defaults |= CONTINUOUS_NETWORK
+    defaults |= value_defaults(options, defaults.get("ranges", task.ranges))
+    if defaults["values"] == "tiles":
+        defaults |= {name: task.defaults[name] for name in task.defaults.keys() & {"bins", "tilings"}}
+    if defaults["values"] not in LINEAR_VALUES:
+        defaults["runs"] = min(defaults["runs"], 16)
     defaults["runs"] = min(defaults["runs"], task.max_copies)
-    if task.ranges:
-        defaults.setdefault("ranges", task.ranges)
-        most = 8 if values == "tiles" else 20
-        if values != "tiles" or "bins" not in defaults:
-            defaults["bins"] = max(2, min(most, int(MOST_CELLS ** (1 / len(task.ranges)) + 1e-9) - 1))
-    elif task.grid:
+    if task.grid:
         rows = task.grid.rows
         defaults["bins"] = max(2, max(len(rows), len(rows[0])) // 2)
     return defaults
+
+
+def value_defaults(options: Mapping[str, Any], ranges: Ranges | None) -> dict[str, Any]:
+    """Return the kind of values and what suits it. `ranges` are those of the numbers observed, if any are."""
+    usual = "tiles" if ranges and learner_kind(options.get("algo")) != "table" else "table"
+    values = options.get("values", "linear" if "features" in options else usual)
+    count = len(ranges) if ranges else 2
+    defaults = {"values": values, "ranges": ranges, "order": _most_along(count, USUAL_TERMS, 7)}
+    if values == "tiles":
+        # With more numbers, fewer and wider tiles spread each step further, and more tilings keep the detail.
+        defaults |= {"bins": 8} if count <= 4 else {"bins": max(2, 30 // count), "tilings": 32}
+    elif values == "table":
+        defaults["bins"] = _most_along(count, MOST_CELLS, 20)
+    else:
+        defaults |= NETWORK | (CONTINUOUS_NETWORK if ranges else {})
+    return defaults
+
+
+def _most_along(count: int, total: int, most: int) -> int:
+    """Return the largest n, from 2 to `most`, for which (n + 1)^count is within `total`."""
+    return max(2, min(most, int(total ** (1 / count) + 1e-9) - 1))
 
 
 def default_gamma(task: Task) -> float:

@@ -71,7 +71,7 @@ class Tiling:
             tile = torch.div(shifted, self.tilings, rounding_mode="trunc")
             index = (index + tile) * GOLDEN if share else index * sides[d] + tile
         if share:
-            return tiling * share + ((index >> 32 - HASH_BITS) & 2**HASH_BITS - 1).fmod(share)
+            index = tiling * share + ((index >> (32 - HASH_BITS)) & (2**HASH_BITS - 1)).fmod(share)
         return index
 
 
