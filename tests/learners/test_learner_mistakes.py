@@ -81,6 +81,14 @@ def in_a_list(self, step):
     self.pair[1][step.action] += ups(step) * self.prices[step.action] / self.prices[0]
 
 
+def by_an_alias(self, step):
+    n = self.n
+    self.n += 5
+    self.n -= 5
+    n += ups(step)
+    self.ring[...] *= 1
+
+
 def in_a_loop(self, step):
     def body():
         self.n += 1
@@ -101,6 +109,7 @@ def in_a_loop(self, step):
         (from_the_end, [1e4, 0, 0, 0]),
         (by_slices, [1e4, 0, 0, 0]),
         (in_a_list, [1e6, 0, 0, 0]),
+        (by_an_alias, [1, 1, 1, 1]),
         (in_a_loop, [1, 1, 1, 1]),
     ],
 )
@@ -174,6 +183,14 @@ def fractional_index(self, step):
     return self.ring[step.reward, 0]  # here
 
 
+def whole_tensor(self, step):
+    self.n = self.ring.tensor[:, 0, 0]  # here
+
+
+def no_index(self, step):
+    self.ring *= 0.9  # here
+
+
 def called_body(self, step):
     ts.when(ups(step), count_plainly(self, step))  # here
 
@@ -192,6 +209,8 @@ def called_body(self, step):
         (runs_in_the_index, "Leave the runs out of the index"),
         (out_of_range, "outside an axis of length 3"),
         (fractional_index, "must hold whole numbers"),
+        (whole_tensor, r"cannot be used in a step. Use memory\[:\]"),
+        (no_index, r"For all of it, use memory\[:\]"),
         (called_body, "must be a function"),
     ],
 )
@@ -232,6 +251,35 @@ def test_code_that_compiles_to_other_numbers_is_not_fused():
         assert train("cliff", algo=learner(body), **JOB).engine == "eager"
 
 
+def test_code_that_cannot_be_fused_may_not_mix_runs_either():
+    def mixes(self, step):
+        return torch.rand(len(step.reward)) + step.reward.max()
+
+    class Network(ts.ValueLearner):
+        def learn(self, step, rng):
+            return self.q.move(step.state, step.action, step.reward.max() + step.reward, step.alpha)
+
+    for options in ({"algo": learner(mixes)}, {"algo": Network, "values": "mlp", "alpha": 0.01}):
+        with pytest.raises(ts.InputError, match="different runs"):
+            train("cliff", **JOB | options)
+
+
+def test_a_slice_too_long_to_compile_runs_eagerly():
+    class Dense(ts.Learner):
+        def __init__(self, space, runs):
+            self.q = ts.Memory.zeros(runs, space.n_states, space.n_actions)
+
+        def action_values(self, state):
+            return self.q[state]
+
+        def learn(self, step, rng):
+            self.q[:] += 1
+            return step.reward
+
+    with pytest.warns(ts.SlowEngineWarning, match="3,000 entries of a Memory at once"):
+        assert train("Taxi-v4", algo=Dense, **JOB).q.unique().tolist() == [40]
+
+
 class Base(learner(count_plainly)):
     pass
 
@@ -258,6 +306,16 @@ class FifthAction(Base):
         return rng.integers(5)
 
 
+class TakesAName(Base):
+    def __init__(self, space, runs):
+        self.checkpoint = 0
+
+
+class NoBase:
+    def learn(self, step, rng):
+        pass
+
+
 class Silent(Base):
     def learn(self, step, rng):
         pass
@@ -271,6 +329,8 @@ class Silent(Base):
         (CountsItsReads, "action_values must change nothing"),
         (FifthAction, r"act in .*line \d+ chose an action that is not legal"),
         (Silent, r"must return a tensor of shape \[runs\], not NoneType"),
+        (TakesAName, r"line \d+: self.checkpoint is taken"),
+        (NoBase, "must derive from ts.Learner"),
         (ts.Learner, "must define action_values"),
     ],
 )

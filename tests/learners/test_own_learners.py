@@ -135,6 +135,29 @@ def test_its_defaults_are_those_that_it_can_use():
     assert train("mountain-car", algo=Sarsa, steps=5).settings["values"] == "table"
 
 
+class TwoWays(Sarsa):
+    """Reads α in either of two bodies, and again after them."""
+
+    def __init__(self, space, runs):
+        super().__init__(space, runs)
+        self.tables = ["a name that the base class has too"]
+
+    def learn(self, step, rng):
+        pair = step.state, step.action
+        td_error = step.reward + step.discount * self.q[step.next_state, step.next_action] - self.q[pair]
+
+        def update():
+            self.q[pair] += step.alpha * td_error
+
+        ts.when(td_error > 0, update)
+        ts.when(td_error <= 0, update)
+        return td_error + 0 * step.alpha
+
+
+def test_a_step_is_one_visit_wherever_and_however_often_alpha_is_read():
+    assert_same_bits(*both(MODEL, TwoWays, **JOB | {"alpha": "1/visits"}))
+
+
 class Rehearsing(Sarsa):
     """Learns from each step once more, by the way that planning takes."""
 

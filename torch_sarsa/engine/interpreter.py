@@ -52,13 +52,24 @@ class Interpreter(ABC):
         return self._lent[id(owner), name][1]
 
     def assign(self, owner: object, name: str, value: Any) -> None:
-        self._lent.pop((id(owner), name), None)
-        self.put(owner, name, value)
+        if not self.has_lent(owner, name, value):
+            self._lent.pop((id(owner), name), None)
+            self.put(owner, name, value)
+
+    def has_lent(self, owner: object, name: str, value: Any) -> bool:
+        return (id(owner), name) in self._lent and self._lent[id(owner), name][1] is value
 
     def take_back(self) -> None:
         lent, self._lent = self._lent, {}
         for (_, name), (owner, copy) in lent.items():
-            self.put(owner, name, copy)
+            self.put(owner, name, self.retired(copy))
+
+    def retired(self, copy: Tensor) -> Tensor:
+        """Return the last value of a copy that no longer stands for its variable."""
+        return copy.clone()
+
+    def watch(self, memory: Stored, loaded: Tensor, like_a_view: bool) -> None:  # noqa: B027
+        """Note a load that the user may change in place, in the belief that this changes the memory."""
 
     @abstractmethod
     def copy_of(self, owner: object, name: str) -> Tensor: ...
@@ -217,9 +228,8 @@ def fitted(given: Any, shape: torch.Size, dtype: torch.dtype, device: torch.devi
     if value.shape == shape:
         return value.to(dtype)
     if value.ndim and (value.ndim != len(shape) or any(n not in (1, m) for n, m in zip(value.shape, shape))):  # noqa: B905
-        raise InputError(
-            f"{name} takes {described(torch.empty(shape, device='meta'))}, not {described(value)}"
-        )
+        given = described(value) if len(value) == shape[0] else f"shape {list(value.shape)}"
+        raise InputError(f"{name} takes {described(torch.empty(shape, device='meta'))}, not {given}")
     return value.to(device, dtype).expand(shape).clone()
 
 

@@ -1,13 +1,18 @@
 """Tensors that each run indexes for itself."""
 
-from typing import Any, Self
+import sys
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from torch_sarsa.engine.interpreter import along_runs, fitted, interpreter, require
+from torch_sarsa.engine.interpreter import active, along_runs, fitted, interpreter, require
+from torch_sarsa.engine.program import Unsupported
 from torch_sarsa.errors import InputError
+
+# A kernel has an instruction for each entry, so it would take minutes to compile many more.
+MOST_AT_ONCE = 512
 
 
 class Memory:
@@ -73,9 +78,28 @@ class CheckedMemory(Memory):
     def __getitem__(self, index: Any) -> Tensor:
         parts = index if isinstance(index, tuple) else (index,)
         constant = self.shared and not any(isinstance(part, Tensor) for part in parts)
-        return self.tensor[index].clone() if constant else super().__getitem__(index)
+        if constant:
+            return self.tensor[index].clone()
+        loaded = super().__getitem__(index)
+        interpreter().watch(self, loaded, like_a_view=not any(isinstance(part, Tensor) for part in parts))
+        return loaded
+
+    def __getattribute__(self, name: str) -> Any:
+        if (
+            name == "tensor"
+            and active.get()
+            and not sys._getframe(1).f_globals["__name__"].startswith("torch_sarsa.")
+        ):
+            raise InputError("a Memory's tensor holds all runs, and cannot be used in a step. Use memory[:]")
+        return object.__getattribute__(self, name)
+
+    def _not_a_tensor(self, *_: object) -> NoReturn:
+        raise InputError("a Memory must be indexed before it is computed with. For all of it, use memory[:]")
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = _not_a_tensor
 
     def _locate(self, parts: tuple[Any, ...]) -> tuple[Tensor, torch.Size]:
+        parts = parts[:-1] if parts and parts[-1] is ... else parts
         if len(parts) > len(self.shape):
             raise InputError(
                 f"a run's part of this Memory has shape {list(self.shape)}, so {len(parts)} indices are too many. "
@@ -94,7 +118,12 @@ class CheckedMemory(Memory):
         if not any(isinstance(part, Tensor) for part, _ in axes):
             positions[0] = along_runs(positions[0], ndim) + along_runs(self._for_each_run(0), ndim)
         row, shape = super()._locate(tuple(along_runs(position, ndim) for position in positions))
-        return row, shape if axes else self.shape
+        shape = shape if axes else self.shape
+        if interpreter().runs and (count := row.shape[1:].numel() * shape.numel()) > MOST_AT_ONCE:
+            raise Unsupported(
+                f"it takes {count:,} entries of a Memory at once, and the most is {MOST_AT_ONCE}"
+            )
+        return row, shape
 
     def _checked(self, part: Any, size: int) -> Tensor:
         if isinstance(part, slice):

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from torch_sarsa.engine.interpreter import active
 from torch_sarsa.engine.memory import Memory
+from torch_sarsa.errors import InputError
 
 
 def keys(same: str = "", **other: str | None) -> dict[str, str | None]:
@@ -126,4 +127,9 @@ def _borrow(state: State, name: str) -> Any:
 
 
 def _hand_over(state: State, name: str, value: Any) -> None:
-    State.__setattr__(state, name, value.clone() if isinstance(value, Tensor) and active.get() else value)
+    interpreter = active.get()
+    if name in vars(State):
+        raise InputError(f"self.{name} is taken by the base class; choose another name")
+    if interpreter and isinstance(value, Tensor) and not interpreter.has_lent(state, name, value):
+        value = value.clone()
+    State.__setattr__(state, name, value)

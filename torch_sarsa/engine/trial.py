@@ -11,6 +11,7 @@ from torch_sarsa.engine.llvm.compile import lower
 from torch_sarsa.engine.program import MixesRuns, Unsupported
 from torch_sarsa.engine.runner import eager, fused
 from torch_sarsa.engine.state import State
+from torch_sarsa.engine.trace.cells import MIXED
 from torch_sarsa.engine.trace.python_data import python_data
 from torch_sarsa.engine.trace.record import record
 from torch_sarsa.errors import InputError
@@ -54,8 +55,32 @@ def obstacle_in(make: Callable[[int], Trial], code: list[Any], name: str, alone:
     except Unsupported as reason:
         if isinstance(reason, MixesRuns) and not alone:
             raise InputError(f"{name} cannot be used{reason.place}: {reason}.") from None
+        if not alone:
+            check_runs_apart(make, name)
         return f"{name} cannot be fused{reason.place}: {reason}"
     return None
+
+
+def check_runs_apart(make: Callable[[int], Trial], name: str) -> None:
+    """Refuse code whose first run changes when the others do. This serves for code that cannot be recorded."""
+
+    def first_run(among_twins: bool) -> tuple[list[bytes], bytes]:
+        trial = make(3)
+        trial.own_variables()
+        for tensor in trial.tensors().values() if among_twins else ():
+            tensor[1:] = tensor[:1].clone()
+        with torch.random.fork_rng(devices=[]), suppress(Violated):
+            torch.default_generator.manual_seed(0)
+            for step in [eager(trial.step, threads=1)] * STEPS:
+                step()
+            drawn = torch.get_rng_state().numpy().tobytes()
+            return [tensor[0].detach().numpy().tobytes() for tensor in trial.tensors().values()], drawn
+        return [], b""
+
+    # Code that does not even repeat itself, or draws by what the other runs do, cannot be judged so.
+    first, changed, again = first_run(False), first_run(True), first_run(False)
+    if first == again and first[1] == changed[1] and first[0] != changed[0]:
+        raise InputError(f"{name} cannot be used: {MIXED}.")
 
 
 def _compare_engines(make: Callable[[int], Trial], code: list[Any]) -> None:

@@ -1,5 +1,6 @@
 """A learner with what surrounds it in every run: its behaviour policy, schedules, clock and random numbers."""
 
+import torch
 from torch import Tensor
 
 from torch_sarsa.engine import Memory, State, keys
@@ -22,9 +23,12 @@ class BatchAgent(State):
     Attributes:
         masked: whether the task has illegal actions, even if `legal` cannot list them.
         visits, updates: how often each pair was taken and updated. Each exists only if a schedule needs it.
+        counted: [N], whether `updates` holds that of the latest real step.
     """
 
-    saved = keys("behaviour alpha gamma clock visits updates", learner="", rng="stream", legal=None)
+    saved = keys(
+        "behaviour alpha gamma clock visits updates", learner="", rng="stream", legal=None, counted=None
+    )
     masked = False
 
     def __init__(
@@ -39,10 +43,11 @@ class BatchAgent(State):
         self.learner, self.behaviour, self.legal, self.draws_ahead = learner, behaviour, legal, draws_ahead
         self.alpha, self.gamma = batch.rate("alpha"), batch.column("gamma")
         self.rng, self.clock = batch.stream(), Clock(batch.size)
-        (self.rows, self.n_actions), self.counts_updates = pairs, self.alpha.counts_visits
+        self.rows, self.n_actions = pairs
         if behaviour.counts_visits:
             self.visits = Memory.zeros(batch.size, *pairs, dtype=batch.dtype)
-        if self.counts_updates:
+        if self.alpha.counts_visits:
+            self.counted = torch.zeros(batch.size, dtype=torch.bool)
             self.updates = Memory.zeros(
                 batch.size, learner.tables * self.rows, self.n_actions, dtype=batch.dtype
             )
@@ -62,6 +67,8 @@ class BatchAgent(State):
         """Count a real step, and return it, with A′ if that is drawn now. S and S′ each come with their mask."""
         if self.behaviour.counts_visits:
             self.visits[_row(start[0]), action] += 1
+        if self.alpha.counts_visits:
+            self.zero("counted")
         policy, next_policy = self._policy(*start), self._policy(*arrival)
         drawn = self.act(*arrival) if self.draws_ahead else None
         return Step(
@@ -96,7 +103,18 @@ class BatchAgent(State):
         drawn = self.act(next_state, next_policy.legal) if self.draws_ahead else None
         cut, policy = terminated & ~terminated, self.policy_in(state)
         return Step(
-            state, action, reward, next_state, terminated, cut, self.gamma, policy, next_policy, self, drawn
+            state,
+            action,
+            reward,
+            next_state,
+            terminated,
+            cut,
+            self.gamma,
+            policy,
+            next_policy,
+            self,
+            drawn,
+            real=False,
         )
 
     def policy_in(self, state: Tensor) -> Choice:
@@ -108,10 +126,14 @@ class BatchAgent(State):
             )
         return self._policy(state, None if self.legal is None else self.legal[_row(state)])
 
-    def alpha_for(self, state: Tensor, action: Tensor, table: Tensor | int) -> Tensor:
+    def alpha_for(self, state: Tensor, action: Tensor, table: Tensor | int, latest: bool) -> Tensor:
+        """Return α for an update of a pair, and count it. That of the `latest` real step counts only once."""
+
         def count() -> Tensor:
             pair = _row(state) + table * self.rows, action
-            self.updates[pair] += 1
+            self.updates[pair] += ~self.counted if latest else 1
+            if latest:
+                self.counted = torch.ones_like(self.counted)
             return self.updates[pair]
 
         return self.alpha.at(self.clock, count).clone()

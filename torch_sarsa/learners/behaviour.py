@@ -49,7 +49,7 @@ class Choice(NamedTuple):
 
     def draw(self, q: Tensor) -> Tensor:
         """Return [N] actions, chosen by these [N, A] values."""
-        return self.behaviour.draw(q, self)
+        return self.behaviour.draw(q, self).long()
 
     def probabilities(self, q: Tensor) -> Tensor:
         """Return [N, A], the chance that `draw` gives each action."""

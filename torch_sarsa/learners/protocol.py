@@ -41,7 +41,7 @@ class Learner(State):
         return policy.draw(self.action_values(state))
 
     def forget_episode(self) -> None:
-        """Drop what waits for later steps of the episode, as those will never come. A live task resumes so."""
+        """Drop what waits for later steps of the episode. It is called when a job starts, or a live one resumes."""
 
 
 class ValueLearner(Learner):
@@ -52,6 +52,10 @@ class ValueLearner(Learner):
 
     def __init__(self, q: Values) -> None:
         self.q = q
+
+    @property
+    def runs(self) -> int:
+        return len(next(iter(self.q.tensors().values())))
 
     def action_values(self, state: Tensor) -> Tensor:
         return self.q(state)

@@ -1,6 +1,6 @@
 """What a learner is shown of one step."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
 import torch
@@ -13,13 +13,11 @@ from torch_sarsa.learners.behaviour import Choice
 class Source(Protocol):
     """The agent, as far as its steps need it."""
 
-    counts_updates: bool
-
     def note_next_action_read(self) -> None: ...
 
     def policy_in(self, state: Tensor) -> Choice: ...
 
-    def alpha_for(self, state: Tensor, action: Tensor, table: Tensor | int) -> Tensor: ...
+    def alpha_for(self, state: Tensor, action: Tensor, table: Tensor | int, latest: bool) -> Tensor: ...
 
     def remembered(
         self, state: Tensor, action: Tensor, reward: Tensor, next_state: Tensor, terminated: Tensor
@@ -35,6 +33,7 @@ class Step:
         policy, next_policy: the behaviour policy in S and in S′.
         agent: also gives the policy in other states, and makes steps of those that a learner remembers.
         drawn: A′, where it is drawn before the update.
+        real: it was just taken, and is not remembered.
         table: which of the learner's `tables` is updated, since `1/visits` counts the updates of each.
     """
 
@@ -49,8 +48,8 @@ class Step:
     next_policy: Choice
     agent: Source
     drawn: Tensor | None
+    real: bool = True
     table: Tensor | int = 0
-    _counted: list[Tensor] = field(default_factory=list, init=False)
 
     @property
     def next_action(self) -> Tensor:
@@ -76,11 +75,9 @@ class Step:
 
     @property
     def alpha(self) -> Tensor:
-        """The step size of this update, from its schedule. Reading it again counts no second update."""
-        if not self._counted or not self.agent.counts_updates:
-            self._counted = [self.alpha_for(self.state, self.action)]
-        return self._counted[0]
+        """The step size of this update, from its schedule. On a real step, reading it again counts no second update."""
+        return self.agent.alpha_for(self.state, self.action, self.table, latest=self.real)
 
     def alpha_for(self, state: Tensor, action: Tensor) -> Tensor:
         """Return the step size for an update of any pair, and count that update."""
-        return self.agent.alpha_for(state, action, self.table)
+        return self.agent.alpha_for(state, action, self.table, latest=False)

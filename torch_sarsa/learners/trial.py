@@ -13,7 +13,7 @@ from torch_sarsa.engine.interpreter import Violated
 from torch_sarsa.engine.program import Write
 from torch_sarsa.engine.runner import eager
 from torch_sarsa.engine.trace.record import record
-from torch_sarsa.engine.trial import Trial, obstacle_in
+from torch_sarsa.engine.trial import Trial, check_runs_apart, obstacle_in
 from torch_sarsa.errors import InputError
 from torch_sarsa.learners.agent import BatchAgent
 from torch_sarsa.learners.behaviour import Behaviour, Choice, Custom
@@ -97,6 +97,8 @@ def examine(
         return AgentTrial(make(runs), space, lambda: reads.add(True))
 
     obstacle = obstacle_in(trial, code, name, alone=runs == 1) if recordable else None
+    if not recordable and runs > 1:
+        check_runs_apart(trial, name)
     if obstacle or not recordable:
         # The made-up steps may break what the code takes for granted of its task. The job itself will tell.
         with suppress(Violated):

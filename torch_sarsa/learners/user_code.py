@@ -13,8 +13,10 @@ from torch_sarsa.engine.calls import called, defined_at, name_of
 from torch_sarsa.engine.interpreter import described
 from torch_sarsa.engine.memory import known_below
 from torch_sarsa.engine.runner import eager, fused
+from torch_sarsa.envs.observed.generators import Generators
 from torch_sarsa.errors import InputError
 from torch_sarsa.learners.behaviour import Choice
+from torch_sarsa.learners.columns import Columns
 from torch_sarsa.learners.protocol import Learner, ValueLearner
 from torch_sarsa.learners.step import Step
 from torch_sarsa.rules.random import Stream
@@ -76,6 +78,19 @@ class UserPolicy:
             )
 
 
+def seeded(make: Callable[[int], Learner], batch: Columns) -> Learner:
+    """Return `make(runs)`. If it starts from random numbers, each run gets its own, from its seed."""
+    with (generators := Generators(0)):
+        learner = make(batch.size)
+    if generators.drawn() and not isinstance(learner, ValueLearner):
+        for run, seed in enumerate(batch.stream().top_bits(31).tolist()):
+            with Generators(seed):
+                alone = make(1).tensors()
+            for path, tensor in learner.tensors().items():
+                tensor[run] = alone[path][0]
+    return learner
+
+
 class UserLearner(ValueLearner):
     """Gives the user's learner copies, with int64 states and actions, and checks what it gives back.
 
@@ -90,7 +105,7 @@ class UserLearner(ValueLearner):
     ) -> None:
         self.inner, self.tables, self.cells, self.n_actions, self.dtype = (
             inner,
-            inner.tables,
+            type(inner).tables,
             cells,
             n_actions,
             dtype,

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from torch_sarsa.exact.score import Scorer
 
 # Without a model, a policy's episodes double until it has played a twentieth of its learning steps.
-PLAYED_EPISODES, TYPICAL_LENGTH = [4 << i for i in range(9)], 100
+PLAYED_EPISODES, TYPICAL_LENGTH = [4 << i for i in range(15)], 100
 SCORES_PLAYED = {"return": "return", "steps": "length", "episodes": "episodes"}
 # Beyond this, the fixed point of an exploring policy costs more than it tells.
 MOST_EXPLORING_OUTCOMES = 200_000

@@ -67,6 +67,8 @@ def learner_kind(algo: object) -> str | None:
 
 def extra_parameters(function: Callable[..., Any] | str, after: int) -> dict[str, bool]:
     """Return the names that a user's function takes beyond its first few, and whether each is required."""
+    if isinstance(function, type) and hasattr(function, "learn") and not learner_kind(function):
+        raise InputError(f"{function.__name__} must derive from ts.Learner.")
     after = getattr(function, "leading_parameters", after)
     with suppress(TypeError, ValueError):
         parameters = list(inspect.signature(function).parameters.values())[after:]  # type: ignore[arg-type]

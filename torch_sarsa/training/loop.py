@@ -66,7 +66,7 @@ class Loop(State):
         return self.features, self.env.mask(self.state)
 
     def _choose(self) -> None:
-        self.action = self.agent.act(*self._here())
+        self.action = self.agent.act(*self._here()).int()
 
     def _arrive(self, observation: Tensor) -> None:
         self.features = self.agent.learner.encode(observation)
