@@ -17,7 +17,7 @@ ELEMENTS = {
 ON_FLOATS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "rem": "frem"}
 ON_INTEGERS = {"shr": "ashr", "quot": "sdiv", "rem": "srem"}
 RELATIONS = {"lt": ("olt", "slt"), "le": ("ole", "sle"), "eq": ("oeq", "eq"), "ne": ("une", "ne")}
-INTRINSICS = {"abs": "fabs", **{name: name for name in ("floor", "rint", "sqrt", "sin", "cos", "pow")}}
+INTRINSICS = {"abs": "fabs", **{name: name for name in ("floor", "rint", "sqrt", "pow")}}
 
 
 class Value(NamedTuple):
@@ -192,6 +192,8 @@ class Builder:
             )
         if op == "abs" and not x.floating:
             return self.intrinsic("abs", x, constant(0, "i1"))
+        if op in ("sin", "cos"):
+            return self._unless_zero(op, x)
         if op in INTRINSICS:
             return self.intrinsic(INTRINSICS[op], x, *([y] if y else []))
         assert y is not None
@@ -210,6 +212,16 @@ class Builder:
             y = self.select(self.apply("or", self.apply("eq", y, 0), lowest), like(y, 1), y)
         verb = ON_FLOATS[op] if x.floating else ON_INTEGERS.get(op, op)
         return self.emit(f"{verb} {x}, {y.name}", x.element, x.size)
+
+    def _unless_zero(self, op: str, x: Value) -> Value:
+        """Return sin or cos, calling the C library only if some entry is not 0. `series.sine` leaves few."""
+        result, after = self.allocate(x.type), self.fresh()
+        self.store(x if op == "sin" else like(x, 1), result)
+        needed = self.apply("ne", self.as_bits(self.apply("ne", x, 0)), 0)
+        self.fork(self.intrinsic("expect", needed, like(needed, 0)), after)
+        self.store(self.intrinsic(op, x), result)
+        self.label(after, fall_in=True)
+        return self.load(result, x.element, x.size)
 
     def larger(self, x: Value, y: Value) -> Value:
         return self.select(self.apply("lt", y, x), x, y)

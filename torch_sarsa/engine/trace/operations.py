@@ -15,10 +15,7 @@ from torch_sarsa.engine.trace.indexing import MOVES, indexed
 
 # ATen name: node. Operands take the type of the result, but those of comparisons take their common type.
 PRIMITIVES = {
-    **{
-        name: name
-        for name in ("add", "sub", "mul", "div", "neg", "abs", "floor", "sqrt", "sin", "cos", "pow")
-    },
+    **{name: name for name in ("add", "sub", "mul", "div", "neg", "abs", "floor", "sqrt", "pow")},
     "rsub": "sub",
     "fmod": "rem",
     "round": "rint",
