@@ -1,6 +1,8 @@
 """What users write in a learner is right on both engines, or an error that names their line."""
 
 import inspect
+import itertools
+from collections import deque
 
 import pytest
 import torch
@@ -13,7 +15,19 @@ pytestmark = pytest.mark.filterwarnings("error::torch_sarsa.SlowEngineWarning")
 JOB = {"runs": 5, "steps": 40, "alpha": 0.5, "epsilon": 1, "max_episode_steps": 7}
 SCALE = 1.0
 LOG = []
+QUEUE, TICKS = deque(), itertools.count()
 TOTAL = torch.zeros(1)
+
+
+class Timer:
+    ticks = 0
+
+    def rate(self):
+        self.ticks += 1
+        return 1 if self.ticks < 5000 else 0.5
+
+
+TIMER = Timer()
 
 
 def learner(body):
@@ -87,6 +101,9 @@ def by_an_alias(self, step):
     self.n -= 5
     n += ups(step)
     self.ring[...] *= 1
+    row = self.ring[step.action % 3]
+    row[:, 0] = 0
+    return row.sum(-1)
 
 
 def in_a_loop(self, step):
@@ -191,6 +208,22 @@ def no_index(self, step):
     self.ring *= 0.9  # here
 
 
+def lost_decay(self, step):
+    traces = self.ring[:]
+    traces *= 0.9  # here
+    return traces.sum((1, 2))
+
+
+def lost_update(self, step):
+    self.ring[step.action % 3].scatter_add_(1, step.action[:, None], step.reward[:, None])  # here
+
+
+def stale_alias(self, step):
+    n = self.n
+    ts.when(ups(step), lambda: None)
+    n += 1  # here
+
+
 def called_body(self, step):
     ts.when(ups(step), count_plainly(self, step))  # here
 
@@ -211,6 +244,9 @@ def called_body(self, step):
         (fractional_index, "must hold whole numbers"),
         (whole_tensor, r"cannot be used in a step. Use memory\[:\]"),
         (no_index, r"For all of it, use memory\[:\]"),
+        (lost_decay, "gives a copy, so this change is lost"),
+        (lost_update, "gives a copy, so this change is lost"),
+        (stale_alias, "Read it again"),
         (called_body, "must be a function"),
     ],
 )
@@ -231,6 +267,9 @@ def test_a_mistake_is_named_with_its_file_and_line(body, cause, engine):
     ("body", "cause"),
     [
         (lambda self, step: LOG.append(1), "changes LOG in Python"),
+        (lambda self, step: QUEUE.append(1), "changes QUEUE in Python"),
+        (lambda self, step: step.reward * (next(TICKS) < 5000), "changes TICKS in Python"),
+        (lambda self, step: step.reward * TIMER.rate(), "changes TIMER.ticks in Python"),
         (lambda self, step: TOTAL.add_(1) * step.reward, "changes a tensor from outside"),
         (lambda self, step: step.reward.erf(), r"line \d+: it uses torch.erf"),
     ],

@@ -158,6 +158,22 @@ def test_a_step_is_one_visit_wherever_and_however_often_alpha_is_read():
     assert_same_bits(*both(MODEL, TwoWays, **JOB | {"alpha": "1/visits"}))
 
 
+class RandomStart(Sarsa):
+    def __init__(self, space, runs):
+        self.q = ts.Memory(torch.randn(runs, space.n_states, space.n_actions) + np.random.rand())
+
+
+def test_random_starting_values_follow_the_seed_and_the_run():
+    before = torch.get_rng_state()
+    few, many, other = (
+        train(MODEL, algo=RandomStart, **JOB | {"alpha": 0} | job) for job in ({"runs": 2}, {}, {"seed": 1})
+    )
+
+    assert many.engine == "fused" and torch.equal(torch.get_rng_state(), before)
+    assert_same_runs(few, many)
+    assert len(torch.cat([many.q, other.q]).unique(dim=0)) == 2 * 19
+
+
 class Rehearsing(Sarsa):
     """Learns from each step once more, by the way that planning takes."""
 

@@ -18,7 +18,7 @@ from torch_sarsa.learners.columns import Columns, Members
 from torch_sarsa.learners.one_step import OneStep
 from torch_sarsa.learners.protocol import Learner, ValueLearner
 from torch_sarsa.learners.trial import STATES, Verdict, examine
-from torch_sarsa.learners.user_code import UserLearner, UserPolicy, UserTarget, numbers_for
+from torch_sarsa.learners.user_code import UserLearner, UserPolicy, UserTarget, numbers_for, seeded
 from torch_sarsa.rules.schedules import Rate
 from torch_sarsa.rules.targets import TARGETS, Target
 from torch_sarsa.settings.methods import METHODS_OFF, methods_in
@@ -154,8 +154,9 @@ class LearnerFactory:
         if self._is_class:
             cells, n_actions = self._features, self.space.n_actions
             space = self.space if self.space.n_states else Space(n_actions, cells.size)
-            given = (self._values(batch),) if issubclass(like.algo, ValueLearner) else (space, batch.size)
-            own = called(like.algo, *given, **numbers_for(like.algo, 0, like.algo_args))
+            values, numbers = issubclass(like.algo, ValueLearner), numbers_for(like.algo, 0, like.algo_args)
+            make = partial(called, like.algo, self._values(batch) if values else space, **numbers)
+            own = seeded(lambda runs: make() if values else make(runs), batch)
             return UserLearner(own, batch.size, cells, n_actions, self.dtype)
         methods = [method.load() for method in methods_in(like).values()]
         kind = next((method.values for method in methods if method.values is not Linear), Linear)

@@ -16,10 +16,12 @@ from torch import Tensor
 
 from torch_sarsa.engine.interpreter import LOCAL_CHANGED
 from torch_sarsa.engine.program import DTYPES, MixesRuns, Node, Unsupported
-from torch_sarsa.errors import InputError
+from torch_sarsa.errors import InputError, users_line
 
 MAX_CONSTANT = 100_000
-MIXED = "it combines values of different runs; reduce over the last axis only (dim=-1)"
+MIXED = (
+    "it combines values of different runs; reduce over the last axis only (dim=-1), and index a Memory once"
+)
 ON_BOOLEANS = {"add": "or", "mul": "and", "sum": "largest"}
 
 Cells = NDArray[np.object_]
@@ -45,6 +47,11 @@ class Tracker:
         # The block in which each tensor of the step was made, and the blocks that are still open.
         self._made_in: dict[int, tuple[Tensor, object]] = {}
         self._blocks: list[object] = []
+        # By storage: copies that no longer stand for their variable; loads from users' memories, each with its
+        # memory if torch would have given a view; and where those were changed in place to no effect so far.
+        self.retired: set[int] = set()
+        self.loads: dict[int, object] = {}
+        self.lost: dict[int, str] = {}
 
     @contextmanager
     def block(self) -> Iterator[None]:
@@ -61,6 +68,10 @@ class Tracker:
             return
         if tensor.untyped_storage().data_ptr() not in self._made_in:
             raise Unsupported("it changes a tensor from outside in place")
+        if tensor.untyped_storage().data_ptr() in self.retired:
+            raise InputError(
+                "a variable was read before a when or repeat, and is changed after it. Read it again"
+            )
         if self._made_in[tensor.untyped_storage().data_ptr()][1] is not self._blocks[-1]:
             raise InputError(LOCAL_CHANGED.format("in place a tensor that was made outside it"))
 
@@ -106,6 +117,8 @@ class Tracker:
             raise InputError(
                 "a tensor made inside a when or repeat is used after it. Keep it in an attribute of self"
             )
+        if self.lost and self.loads.get(value.untyped_storage().data_ptr()) is None:
+            self.lost.pop(value.untyped_storage().data_ptr(), None)
         cells = self._view(value)
         return cells if dtype in (None, value.dtype) else self.each("cast", dtype or value.dtype, cells)
 
@@ -121,6 +134,8 @@ class Tracker:
             whole = tensor.as_strided((count,), (1,), 0)
             kept = np.empty(count, object) if count == tensor.numel() else self._constants(whole, whole.dtype)
             self._storages[tensor.untyped_storage().data_ptr()] = _Storage(tensor, kept)
+        if tensor.untyped_storage().data_ptr() in self.loads:
+            self.lost[tensor.untyped_storage().data_ptr()] = users_line()
         self._view(tensor)[...] = cells
         return tensor
 

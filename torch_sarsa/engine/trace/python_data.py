@@ -3,9 +3,11 @@
 import inspect
 import pickle
 import random
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sized
 from contextlib import suppress
 from functools import partial
+from itertools import count
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,7 +16,8 @@ import numpy as np
 from torch_sarsa.engine.state import State, is_ours
 
 GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
-DATA = (int, float, str, list, dict, set, tuple, np.ndarray, *GENERATORS)
+DATA = (int, float, str, list, dict, set, tuple, deque, count, np.ndarray, *GENERATORS)
+MOST_OBJECTS = 10_000
 
 
 def python_data(roots: list[Any]) -> dict[str, bytes]:
@@ -23,12 +26,16 @@ def python_data(roots: list[Any]) -> dict[str, bytes]:
     A namespace stands for the attributes of an object.
     """
     found = {"the state of random or np.random": pickle.dumps([random.getstate(), np.random.get_state()])}
-    pending, seen = [("", root) for root in roots], set()
+    pending, seen = [("", root) for root in roots], set[int]()
     for name, value in pending:
         if isinstance(value, DATA):
-            with suppress(Exception):  # What cannot be pickled cannot be watched.
-                found[name] = found.get(name, b"") + pickle.dumps(value)
-        elif id(value) not in seen:
+            with suppress(Exception):  # What cannot be pickled is watched by its length and its parts.
+                found[name] = found.get(name, b"") + (
+                    repr(value).encode() if type(value) is count else pickle.dumps(value)
+                )
+                continue
+            found[name] = found.get(name, b"") + bytes(len(value) if isinstance(value, Sized) else 0)
+        if id(value) not in seen and len(seen) < MOST_OBJECTS:
             seen.add(id(value))
             pending += _reached_from(name, value)
     return found
@@ -53,3 +60,7 @@ def _reached_from(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield name, getattr(value, "__self__", None)
     elif type(value) is SimpleNamespace:
         yield from ((f"self.{key}", x) for key, x in vars(value).items())
+    elif isinstance(value, list | tuple | deque | dict):
+        yield from ((name, x) for x in (value.values() if isinstance(value, dict) else value))
+    elif not is_ours(type(value)):
+        yield from ((f"{name}.{key}", x) for key, x in getattr(value, "__dict__", {}).items())

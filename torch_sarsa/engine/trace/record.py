@@ -44,6 +44,10 @@ def record(state: State, step: Callable[[], object], runs: int = 2) -> Program:
     if escapes.refusal:
         # The step caught it, and so took a path that it would not take eagerly.
         raise escapes.refusal
+    for place in recorder.tracker.lost.values():
+        raise InputError(
+            f"Your code failed{place}: a Memory gives a copy, so this change is lost. Assign to the Memory."
+        )
     return Program(recorder.slots, body, recorder.problems)
 
 
@@ -94,6 +98,13 @@ class Recorder(Interpreter):
         if slot in self._unwritten or cells != self._known.get((slot, None, len(cells))):
             self._unwritten[slot] = cells
 
+    def retired(self, copy: Tensor) -> Tensor:
+        self.tracker.retired.add(copy.untyped_storage().data_ptr())
+        return copy
+
+    def watch(self, memory: Stored, loaded: Tensor, like_a_view: bool) -> None:
+        self.tracker.loads[loaded.untyped_storage().data_ptr()] = memory if like_a_view else None
+
     def require(self, holds: Tensor, problem: str) -> None:
         if not self.problems:
             self._variables[id(self), "problem"] = len(self.slots), torch.Size()
@@ -114,6 +125,9 @@ class Recorder(Interpreter):
         slot, cells, width = self._slot_of(memory), self.tracker.of_one_run(value), shape.numel()
         for i, node in enumerate(self.tracker.of_one_run(row)):
             self._statements.append(Write(slot, node, cells[i * width : (i + 1) * width]))
+        self.tracker.lost = {
+            k: place for k, place in self.tracker.lost.items() if self.tracker.loads[k] is not memory
+        }
         self._known = {key: cells for key, cells in self._known.items() if key[0] != slot}
 
     def branch(self, condition: Callable[[], Tensor], body: Callable[[], object], kind: str) -> None:
