@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from torch_sarsa.errors import InputError
-from torch_sarsa.settings.options import LINEAR_VALUES, Settings
+from torch_sarsa.settings.options import BASES, LINEAR_VALUES, Settings
+from torch_sarsa.values.bases import basis_module
 from torch_sarsa.values.modules import MLP, ActionValues, Table, Tiles
 from torch_sarsa.values.space import Space
 
@@ -52,6 +53,8 @@ def make_module(settings: Settings, space: Space, runs: int) -> ActionValues:
     if settings.values == "tiles":
         sizes = {name: settings[name] for name in ("bins", "tilings", "max_tiles")}
         return Tiles(space, runs, q_init=settings.q_init, **sizes)
+    if settings.values in BASES:
+        return basis_module(settings, space, runs)
     if settings.values == "mlp":
         return MLP(space, runs, hidden=settings.hidden or 1, q_init=settings.q_init)
     if not callable(settings.values):
