@@ -6,9 +6,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from torch_sarsa.engine.interpreter import interpreter
+
 # ln 2 in two parts, the first short enough that its product with an exponent is exact.
 LN2_HIGH = float.fromhex("0x1.62e42feep-1")
 LN2_LOW = float.fromhex("0x1.a39ef35793c76p-33")
+# π/2 in three parts, of which the first two have an exact product with any count of quarter turns below 2²⁶.
+QUARTER_TURN = [
+    float.fromhex(part) for part in ("0x1.921fb54000000p+0", "0x1.10b4600000000p-30", "0x1.1a62633145c07p-54")
+]
+# Beyond this an angle goes to the C library, which a kernel skips while no run needs it.
+FAR_ANGLE = 1e8
 # Adding this rounds to a whole number, and leaves that number in the low bits.
 ROUNDER = 1.5 * 2.0**52
 
@@ -40,6 +48,23 @@ def log(x: Tensor) -> Tensor:
     finite = k * LN2_HIGH + (series + k * LN2_LOW)
     edge = torch.where(wide == 0, -math.inf, torch.where(wide < 0, math.nan, wide))
     return torch.where((wide > 0) & (wide < math.inf), finite, edge).to(x.dtype)
+
+
+def sine(x: Tensor, quarter_turns: int = 0) -> Tensor:
+    """Return sin x, or with one quarter turn cos x, by the series of what whole quarter turns leave."""
+    far = x.abs() > FAR_ANGLE
+    rest = x.double()
+    shifted = rest * (2 / math.pi) + ROUNDER
+    for part in QUARTER_TURN:
+        rest = rest - (shifted - ROUNDER) * part
+    terms = [(-1) ** (k // 2) / math.factorial(k) for k in range(18)]
+    square, quadrant = rest * rest, shifted.view(torch.int64) + quarter_turns
+    cos, sin = (1 + square * _polynomial(square, terms[first::2]) for first in (2, 3))
+    size = torch.where(quadrant & 1 == 0, rest * sin, cos)
+    near = torch.where(quadrant & 2 == 0, size, -size).to(x.dtype)
+    exact = interpreter().reduce(("sin", "cos")[quarter_turns], torch.where(far, x, 0)[..., None])
+    assert exact is not None
+    return torch.where(far, exact, near)
 
 
 def small_cosine(x: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from torch_sarsa.engine.program import Unsupported
 from torch_sarsa.engine.rows import ordered_sum, passing
-from torch_sarsa.engine.series import exp, log
+from torch_sarsa.engine.series import exp, log, sine
 from torch_sarsa.engine.trace.indexing import gather, scatter
 
 Dims = int | list[int] | None
@@ -258,6 +258,8 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "log1p": _on_floats(log1p),
     "xlogy": xlogy,
     "logaddexp": lambda x, y: logsumexp(torch.stack(torch.broadcast_tensors(*_promoted(x, y)), -1)),
+    "sin": _on_floats(sine),
+    "cos": _on_floats(partial(sine, quarter_turns=1)),
     "tanh": _on_floats(tanh),
     "sigmoid": _on_floats(lambda x: 1 / (1 + (-x).exp())),
     "softplus": lambda x, beta=1, threshold=20: torch.where(
