@@ -13,12 +13,26 @@ from llvmlite import binding
 from suites.compiled import headline, methods, shapes
 from suites.interfaces import commands, growth, studies
 from suites.learners import learners
+from suites.learning import learning
 from suites.models import models
+from suites.simulators import simulators
 from suites.stepping import stepping
 
 SUITES = {
     suite.__name__: suite
-    for suite in (headline, methods, shapes, stepping, studies, growth, commands, models, learners)
+    for suite in (
+        headline,
+        methods,
+        shapes,
+        simulators,
+        stepping,
+        studies,
+        growth,
+        commands,
+        models,
+        learners,
+        learning,
+    )
 }
 
 

@@ -32,7 +32,7 @@ class CartPole(Simulator):
     action_space = spaces.Discrete(2)
     action_names = ("left", "right")
     max_episode_steps = 500
-    defaults: ClassVar = {"ranges": tuple((-bound, bound) for bound in USUAL), "steps": 1_000_000, "runs": 16}
+    defaults: ClassVar = {"ranges": tuple((-bound, bound) for bound in USUAL), "steps": 2_000_000, "runs": 16}
 
     def reset(self, rng: Draws) -> State:
         return rng.uniform(-0.05, 0.05, size=4).unbind(-1)
