@@ -116,7 +116,9 @@ def _saying_how_to_resume(folder: Folder, manifest: Manifest) -> Iterator[None]:
 def how_to_resume(path: Path, study: Study) -> str:
     words: list[object] = ["resume", path.absolute() if str(path).startswith("-") else path]
     for option in CODE_OPTIONS:
-        if own := [name for name in dict.fromkeys(row[option] for row in study.described) if ":" in name]:
+        if own := [
+            name for name in dict.fromkeys(row[option] for row in study.described) if ":" in str(name)
+        ]:
             words += [f"--{option}", ",".join(own)]
     unnamed_env = study.own_env and not study.source
     if study.own_env and study.source:

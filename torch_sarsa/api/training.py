@@ -60,7 +60,13 @@ def sweep(env: Any = None, *, config: PathLike | None = None, **options: Any) ->
 
 
 def load(
-    path: PathLike, *, env: Any = None, algo: Any = None, policy: Any = None, values: Any = None
+    path: PathLike,
+    *,
+    env: Any = None,
+    algo: Any = None,
+    policy: Any = None,
+    values: Any = None,
+    features: Any = None,
 ) -> Results:
     """Open a run folder, running no code that it names. Give that code again where it is needed.
 
@@ -69,13 +75,13 @@ def load(
     folder = Folder(Path(path))
     manifest, batches = folder.read_whole()
     advice = how_to_resume(folder.path, manifest.study)
-    given = {"env": env, "algo": algo, "policy": policy, "values": values}
+    given = {"env": env, "algo": algo, "policy": policy, "values": values, "features": features}
     study = manifest.study = with_code(manifest.study, given, required=False)
     if not batches:
         raise InputError(f"{path} is not finished, and has saved no checkpoint yet. {advice}")
     if manifest.findings is None:
         own_env = study.own_env and env is None and study.task.model is None
-        own_values = any(isinstance(each.values, str) and ":" in each.values for each in study.settings)
+        own_values = any(each.lacks_values for each in study.settings)
         score = manifest.score and not own_env and not own_values
         return Results(*so_far(manifest, batches, score, advice), folder.path)
     scorer, records = GreedyScorer(manifest.study), dict[int, Record]()
@@ -95,6 +101,7 @@ def resume(
     algo: Any = None,
     policy: Any = None,
     values: Any = None,
+    features: Any = None,
     checkpoint_seconds: float | None = None,
     progress: bool | Console = False,
     distributed: bool = False,
@@ -105,10 +112,10 @@ def resume(
 
     Args:
         alpha: a new, constant step size for the extension.
-        env, algo, policy, values: the user's own code, which must be named again.
+        env, algo, policy, values, features: the user's own code, which must be named again.
     """
     folder = Folder(Path(path))
-    code = {"env": env, "algo": algo, "policy": policy, "values": values}
+    code = {"env": env, "algo": algo, "policy": policy, "values": values, "features": features}
     batches: list[Tensors] = []  # Only the leading rank reads them.
     with Job(distributed, progress) as job:
 

@@ -53,10 +53,10 @@ def with_code(study: Study, given: Mapping[str, Any], required: bool) -> Study:
         listed = [] if given.get(option) is None else checked(option, given[option], alternatives)
         values = [imported(checked(option, value)) for value in listed]
         offered = {name: function for function, name in code_names(values).items()}
-        saved = {each[option] for each in settings}
+        saved = {each[option] for each in settings} - {None}
         if strangers := {*offered, *(value for value in values if not callable(value))} - saved:
             raise InputError(
-                f"This run's {option} is {', '.join(sorted(saved))}, not {', '.join(sorted(strangers))}."
+                f"This run's {option} is {', '.join(sorted(saved)) or None}, not {', '.join(sorted(strangers))}."
             )
         if required and (missing := sorted(name for name in saved - offered.keys() if ":" in name)):
             raise InputError(

@@ -14,9 +14,15 @@ from torch_sarsa.envs.model.mdp import Ints
 from torch_sarsa.envs.task import LiveTask, SimulatedTask, Task, from_gymnasium
 from torch_sarsa.settings.combine import Options, combinations
 from torch_sarsa.settings.options import CODE_OPTIONS, OPTIONS, Settings, checked, plain
-from torch_sarsa.settings.parsers import alternatives
 from torch_sarsa.study.bins import bin_edges
-from torch_sarsa.study.checks import check_device, check_finite, check_fit, check_tensors, take_tensors
+from torch_sarsa.study.checks import (
+    check_device,
+    check_finite,
+    check_fit,
+    check_tensors,
+    take_tensors,
+    wants_numbers,
+)
 from torch_sarsa.study.defaults import defaults_for, tuning_of
 from torch_sarsa.study.tuning import Choice
 from torch_sarsa.values.space import Space
@@ -122,11 +128,9 @@ def code_names(values: list[Any]) -> dict[Callable[..., Any], str]:
 def open_task(env: Any, options: Mapping[str, Any]) -> Task:
     """Return the task of ENV and the options among `options` that shape it."""
     given = {name: checked(name, options[name]) for name in TASK_OPTIONS if options.get(name) is not None}
-    kinds = [
-        checked("values", each) for each in checked("values", options.get("values", "table"), alternatives)
-    ]
-    as_numbers = any(kind != "table" for kind in kinds) or "bins" in options or "ranges" in options
-    return load_task(read_model(env) if is_model_file(env) else env, **given, as_numbers=as_numbers)
+    return load_task(
+        read_model(env) if is_model_file(env) else env, **given, as_numbers=wants_numbers(options)
+    )
 
 
 def make_study(env: Any, options: Mapping[str, Any], optional: Collection[str] = ()) -> Study:
