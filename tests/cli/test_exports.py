@@ -67,7 +67,8 @@ def test_a_name_that_asks_for_another_format_is_refused(name):
 
 def write(path):
     if path.suffix == ".gif":
-        export_episode(path, ts.solve("cliff").view(), [36, 24])
+        walker = ts.train("cliff", episodes=1, runs=1, max_episode_steps=1)
+        export_episode(path, walker.record, 0, explore=False, live=False, seed=0)
     elif path.suffix in (".png", ".pdf", ".svg"):
         export_figure(path, Figure((1, 1)))
     else:
@@ -83,7 +84,7 @@ def test_pictures_have_the_format_of_their_name():
     with Image.open("f.png") as still, Image.open("f.gif") as moving:
         assert (still.format, moving.format, moving.n_frames) == ("PNG", "GIF", 2)
     with pytest.raises(InputError, match=r"must end in \.gif"):
-        export_episode(Path("f.mp4"), ts.solve("cliff").view(), [36])
+        export_episode(Path("f.mp4"), None, 0, explore=False, live=False, seed=0)
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".json", ".png", ".pdf", ".svg", ".gif"])

@@ -122,3 +122,12 @@ def test_a_car_cut_off_by_the_time_limit_is_not_averaged(monkeypatch):
     (check,) = found.checks
     assert check.ours is None and not check.agrees
     assert "1 of 1" in found.notes[0]
+
+
+def test_larger_steps_learn_mountain_car_sooner_and_end_where_the_book_does():
+    found = mountain_car.figure_10_2(runs=32)
+
+    slow, middle, fast = (line.points[30].mean for line in found.panels[0].lines)
+    assert slow > middle > fast
+    assert means(found) == pytest.approx([138, 130, 120], abs=10)
+    assert means(found)[0] > means(found)[2] + 10

@@ -1,6 +1,7 @@
 """Plays the policies of a finished setting, as `eval` does."""
 
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -35,8 +36,8 @@ def played_stats(record: Record, played: dict[str, Tensor]) -> dict[str, Stat | 
     return found | {"finished": share(record.ended_in_time(played["length"]))}
 
 
-def first_episode(record: Record, run: int, explore: bool, live: bool, seed: int, most: int) -> list[int]:
-    """Return the states of the first episode that `evaluate` plays for one run, up to `most` of them."""
+def first_episode(record: Record, run: int, explore: bool, live: bool, seed: int, most: int) -> list[Any]:
+    """Return the observations of the first episode that `evaluate` plays for one run, up to `most` of them."""
     study, settings = _stage(record, explore, live)
     return trajectory(study, settings, record.of_run(run, "values."), run, checked("seed", seed), most)
 

@@ -8,7 +8,7 @@ import typer
 
 from torch_sarsa.cli.options import Export, Json, RunFolder, text_option
 from torch_sarsa.cli.output import output, pools_at, report
-from torch_sarsa.errors import InputError, unknown
+from torch_sarsa.errors import unknown
 
 if TYPE_CHECKING:
     from torch_sarsa.api.results import Result, Results
@@ -72,7 +72,9 @@ def evaluate(
     explore: Annotated[bool, typer.Option("--explore", help="Explore as at the end of learning.")] = False,
     live: Annotated[bool, typer.Option("--live", help="Play in Gymnasium itself, not in its model.")] = False,
     seed: Annotated[str, typer.Option(metavar="N", help="Of the episodes played.")] = "0",
-    gif: Annotated[Path | None, text_option("FILE.gif", "Save one episode on a grid.")] = None,
+    gif: Annotated[
+        Path | None, text_option("FILE.gif", "Save one episode, on a grid or of classic control.")
+    ] = None,
     setting: Annotated[
         str | None, text_option("LABEL", "One setting, by its label or index. Default: all.")
     ] = None,
@@ -85,7 +87,7 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Play the learned policies, with or without exploration."""
-    from torch_sarsa.analysis.evaluation import evaluate, first_episode
+    from torch_sarsa.analysis.evaluation import evaluate
     from torch_sarsa.api.training import load
     from torch_sarsa.reports.exports import ANIMATION, check_export
     from torch_sarsa.reports.summary import played_summary, task_summary
@@ -99,12 +101,9 @@ def evaluate(
         how_many, chosen_seed, first = checked("episodes", episodes), checked("seed", seed), chosen[0].record
         first.choose_run(run)
         if gif:
-            from torch_sarsa.reports.animation import MOST_FRAMES, export_episode
+            from torch_sarsa.reports.animation import export_episode
 
-            view = chosen[0].view(run)
-            if view.grid is None or view.run is None:
-                raise InputError("A GIF needs a task that is a grid.")
-            export_episode(gif, view, first_episode(first, view.run, explore, live, chosen_seed, MOST_FRAMES))
+            title = export_episode(gif, first, run, explore, live, chosen_seed)
         records = results.records if setting is None else [first]
         document = {
             "episodes": how_many,
@@ -118,7 +117,7 @@ def evaluate(
             to.line(line)
         to.finish(document, played_text(document, first.study.task.model is not None))
         if gif:
-            to.line(f"Saved an episode of {view.title} as {gif}")
+            to.line(f"Saved an episode of {title} as {gif}")
 
 
 def _chosen(results: "Results", setting: str | None) -> "list[Result]":

@@ -50,6 +50,7 @@ RECIPES = (
     Recipe("6.5", "Figure 6.5: maximisation bias", "max_bias.figure_6_5", 10_000, 5, ("max-bias",)),
     Recipe("7.2", "Figure 7.2: n-step TD on the random walk", "random_walk.figure_7_2", 200, 10),
     Recipe("8.2", "Figure 8.2: Dyna-Q in the maze", "maze.figure_8_2", 1_000, 5, ("maze",)),
+    Recipe("10.2", "Figure 10.2: learning curves on Mountain Car", "mountain_car.figure_10_2", 100, 5),
     Recipe("10.4", "Figure 10.4: n-step SARSA on Mountain Car", "mountain_car.figure_10_4", 200, 10),
     Recipe(
         "12.6",

@@ -41,6 +41,10 @@ def _draw_panel(axes: Axes, panel: Panel, legend_beside: bool) -> None:
     if panel.marks:
         x_marked, y_marked = zip(*panel.marks, strict=True)
         axes.plot(x_marked, y_marked, "ko", fillstyle="none", markersize=10, label="published")
+    if panel.logarithmic:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:,.0f}")
+        axes.yaxis.set_minor_formatter("{x:,.0f}")
     axes.set(ylim=panel.ylim)
     axes.set_title(panel.title, fontsize=11)
     tidy(axes, panel.xlabel, panel.ylabel)

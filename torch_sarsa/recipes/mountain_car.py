@@ -1,4 +1,4 @@
-"""Early learning on Mountain Car with tile coding: Figures 10.4 and 12.10 of Sutton & Barto (2018)."""
+"""Mountain Car with tile coding: Figures 10.2, 10.4 and 12.10 of Sutton & Barto (2018)."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,7 +13,8 @@ from torch_sarsa.recipes.reproduction import Reproduction
 
 Steps = dict[tuple[float, float], Tensor]
 
-SETUP = "mountain-car, SARSA, 8 tilings of 8x8 tiles, ε 0, γ 1; steps an episode, over the first 50"
+TILES = "mountain-car, SARSA, 8 tilings of 8x8 tiles, ε 0, γ 1"
+SETUP = f"{TILES}; steps an episode, over the first 50"
 XLABEL, YLABEL = "α × number of tilings (8)", "steps per episode, first 50 episodes"
 # The book has no time limit. This one only ends runs that would never finish, and their settings are left off.
 LIMIT = 20_000
@@ -29,15 +30,32 @@ LAMBDAS = [0, 0.68, 0.84, 0.92, 0.96, 0.98, 0.99]
 TRACE_ALPHAS = [0.2, 0.3, 0.4, 0.55, 0.7, 0.9, 1.1, 1.3, 1.5, 1.7]
 # Read off Figure 10.4: the steps by n and α. The book's tiles are offset differently, hence the tolerance.
 PUBLISHED, TOLERANCE = {(1, 1): 235, (4, 0.871): 222, (16, 0.33): 234}, 10
+# Where the curves of Figure 10.2 end, by α.
+LAST_STEPS = {0.1: 138, 0.2: 130, 0.5: 120}
+
+
+def _sweep(**options: Any) -> ts.Results:
+    return ts.sweep(
+        "mountain-car", algo="sarsa", values="tiles", tilings=8, bins=8, ranges=[(-1.2, 0.5), (-0.07, 0.07)],
+        epsilon=0, gamma=1, max_episode_steps=LIMIT, curve_points="all", keep_tables=False, score=False, **options,
+    )  # fmt: skip
+
+
+def figure_10_2(runs: int, seed: int = 0, progress: bool = False) -> Reproduction:
+    results = _sweep(alpha=list(LAST_STEPS), episodes=500, runs=runs, seed=seed, progress=progress)
+    lines, checks = [], []
+    for (alpha, steps), result in zip(LAST_STEPS.items(), results, strict=True):
+        lines.append(Line(f"α = {alpha:g}/8", dict(enumerate(map(mean, result.lengths.T), 1))))
+        last = mean(result.lengths[:, -50:].mean(1))
+        checks.append(near(f"α {alpha:g}, steps in the last 50 episodes", last, steps, TOLERANCE))
+    marks = [(500, steps) for steps in LAST_STEPS.values()]
+    panel = Panel("", "episode", "steps per episode", (100, 1000), lines, marks, logarithmic=True)
+    return Reproduction(TILES, [panel], checks)
 
 
 def steps_per_episode(by: str, **options: Any) -> Steps:
     """Return each run's mean, [N], by the option `by` and α. It is NaN if the run diverged or met the limit."""
-    results = ts.sweep(
-        "mountain-car", algo="sarsa", values="tiles", tilings=8, bins=8, ranges=[(-1.2, 0.5), (-0.07, 0.07)],
-        epsilon=0, gamma=1, episodes=50, max_episode_steps=LIMIT, curve_points="all",
-        keep_tables=False, score=False, **options,
-    )  # fmt: skip
+    results = _sweep(episodes=50, **options)
     return {
         (r.settings[by], r.settings["alpha"]): r.lengths.where(r.lengths < LIMIT, torch.nan).mean(1)
         for r in results

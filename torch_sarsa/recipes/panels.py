@@ -36,3 +36,4 @@ class Panel:
     lines: Sequence[Line]
     marks: Sequence[tuple[float, float]] = ()
     level: tuple[float, str] | None = None
+    logarithmic: bool = False

@@ -8,21 +8,25 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from torch_sarsa.analysis.ranking import contenders, ranked_by, ranking
 from torch_sarsa.analysis.record import Record
 from torch_sarsa.jobs.monitor import SAMPLE_RUNS
 from torch_sarsa.reports.policy_view import PolicyView
+from torch_sarsa.reports.surface import TIED, Surface
 from torch_sarsa.reports.text import number, plain
 from torch_sarsa.study.study import short
 
 MOST_CURVES, MOST_PANELS, MOST_ARROWS, WIDEST_LABELLED = 8, 6, 1600, 13
 LETTER_PIXELS = 8
+MOST_SURFACES, SURFACE_INCHES = 3, 3.6
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#0072B2", "#009E73", "#D55E00", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 TERRAIN = {"#": "#6B4F3A", "*": "#111111", "G": "#F0E442"}
@@ -110,6 +114,42 @@ def policy_figure(view: PolicyView, title: str | None = None) -> Figure:
     height = width * aspect + 0.7
     figure = new_figure(max(width, 4.2), height)
     draw_policy(figure.add_axes((0.02, 0.33 / height, 0.96, 1 - 0.7 / height)), view, title=title)
+    return figure
+
+
+def draw_surfaces(figure: Figure, surfaces: Sequence[Surface]) -> None:
+    """Fill a row for each from the bottom of the figure: its values in relief, and a map of its policy."""
+    row = SURFACE_INCHES / figure.get_figheight()
+    for index, surface in enumerate(reversed(surfaces)):
+        (name, height), (across, up) = surface.height, surface.names
+        relief: Any = figure.add_axes((0.02, (index + 0.04) * row, 0.42, 0.96 * row), projection="3d")
+        relief.plot_surface(surface.x, surface.y, height, rcount=32, ccount=32, cmap="viridis", linewidth=0)
+        relief.view_init(35, -60)
+        relief.set(xlabel=across, ylabel=up, zlabel=name)
+        relief.locator_params(nbins=4)
+        relief.tick_params(labelsize=8)
+        axes = figure.add_axes((0.55, (index + 0.15) * row, 0.32, 0.72 * row))
+        chosen, places = np.unique(surface.greedy, return_inverse=True)
+        many = len(surface.actions) > len(COLOURS)
+        palette = colormaps["turbo"](np.linspace(0, 1, len(surface.actions))) if many else COLOURS
+        colours = ["#E8E8E8" if action == TIED else palette[action] for action in chosen]
+        axes.pcolormesh(surface.x, surface.y, places, cmap=ListedColormap(colours), rasterized=True)
+        labels = ["tied" if action == TIED else literal(surface.actions[action]) for action in chosen]
+        keys = [Patch(color=colour, label=label) for colour, label in zip(colours, labels, strict=True)]
+        axes.legend(
+            handles=keys[:: -(-len(keys) // 12)],
+            title="greedy action",
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
+            frameon=False,
+            fontsize=9,
+        )
+        axes.set(xlabel=across, ylabel=up)
+        axes.set_title(literal(textwrap.shorten(surface.title, 70)), fontsize=10)
+
+
+def surface_figure(surface: Surface) -> Figure:
+    draw_surfaces(figure := new_figure(11, SURFACE_INCHES), [surface])
     return figure
 
 
@@ -214,7 +254,7 @@ def for_figure(records: list[Record], by: str) -> list[Record]:
 
 
 def overview(records: Sequence[Record], best_return: float | None, run: int | str = "median") -> Figure:
-    """Return the learning curves of the first few records, above their policies where the task is a grid.
+    """Return the learning curves of the first few records, above their policies on a grid or over two numbers.
 
     They show the value error, not the return, where no action matters.
     """
@@ -225,7 +265,8 @@ def overview(records: Sequence[Record], best_return: float | None, run: int | st
     rows, panel = -(-len(panels) // 3), 0.0
     if panels and (grid := panels[0][0].grid):
         panel = min(10 / min(len(panels), 3) * len(grid.rows) / len(grid.rows[0]), 3.0) + 0.75
-    height = 4.4 + rows * panel
+    surfaces = [each for record in records[:MOST_SURFACES] if (each := Surface.of(record, run))]
+    height = 4.4 + rows * panel + len(surfaces) * SURFACE_INCHES
     figure = new_figure(11, height)
     axes = figure.add_axes((0.09, 1 - 3.85 / height, 0.89, 3.45 / height))
     if ranked_by(list(records), "mean_return") == "value_error":
@@ -245,6 +286,7 @@ def overview(records: Sequence[Record], best_return: float | None, run: int | st
             (panel - 0.75) / height,
         )
         draw_policy(figure.add_axes(place), view, colour)
+    draw_surfaces(figure, surfaces)
     return figure
 
 

@@ -24,6 +24,11 @@ ARROWS = {
 }
 
 
+def run_title(record: Record, which: int | str, run: int) -> str:
+    kind = RUN_NAMES.get(str(which)) if record.settings.runs > 1 else None
+    return f"{record.label}: {kind} (no. {run})" if kind else f"{record.label} (run {run})"
+
+
 @dataclass(frozen=True, eq=False)
 class PolicyView:
     """The greedy policy of one run, or an exact answer.
@@ -59,8 +64,7 @@ class PolicyView:
         best = best_actions(table, torch.tensor(legal)).numpy() & legal
         values = np.where(best.any(-1), table.numpy()[np.arange(len(best)), best.argmax(-1)], np.nan)
         seen = record.of_run(run, "tried")[""][0, :used].any(-1).cpu().numpy()
-        kind = RUN_NAMES.get(str(which)) if record.settings.runs > 1 else None
-        title = f"{record.label}: {kind} (no. {run})" if kind else f"{record.label} (run {run})"
+        title = run_title(record, which, run)
         return cls(title, states, task.actions, task.model, table.numpy(), legal, best, values, seen, run)
 
     @property

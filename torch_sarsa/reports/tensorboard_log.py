@@ -17,6 +17,7 @@ from torch_sarsa.analysis.record import Record
 from torch_sarsa.envs.model.mdp import Floats
 from torch_sarsa.jobs.monitor import Log
 from torch_sarsa.reports.policy_view import PolicyView
+from torch_sarsa.reports.surface import Surface
 from torch_sarsa.scoring.statistics import FEWEST_RUNS, SHARES
 from torch_sarsa.storage.files import refuse_link, write_whole
 from torch_sarsa.storage.folder import EVENTS, LOGS, OWN_EVENTS, file_name
@@ -75,6 +76,8 @@ class TensorBoardLog(Log):
             spreads["q_values"] = view.q[view.legal]
             if picture and view.grid:
                 parts.append(_picture(view))
+        elif picture and (surface := Surface.of(record, "median")):
+            parts.append(_picture(surface))
         for name, values in spreads.items():
             if (finite := values[np.isfinite(values)]).size and not result["diverged"]:
                 edges = np.linspace(finite.min() - 1e-6 * (1 + abs(finite.min())), finite.max(), 31)
@@ -128,10 +131,10 @@ def _hparam(values: list[Any], index: int) -> Any:
     return values[index] if all(isinstance(value, int | float) for value in values) else str(values[index])
 
 
-def _picture(view: PolicyView) -> Summary:
-    from torch_sarsa.reports.figures import png, policy_figure
+def _picture(view: PolicyView | Surface) -> Summary:
+    from torch_sarsa.reports.figures import png, policy_figure, surface_figure
 
-    figure = policy_figure(view)
+    figure = surface_figure(view) if isinstance(view, Surface) else policy_figure(view)
     width, height = figure.canvas.get_width_height()
     image = Summary.Image(height=height, width=width, colorspace=4, encoded_image_string=png(figure))
     return Summary(value=[Summary.Value(tag="policy", image=image)])

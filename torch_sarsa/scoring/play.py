@@ -1,8 +1,9 @@
 """Plays learned policies without learning, in the task's simulator or its real environment."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -78,14 +79,16 @@ def play(
 
 def trajectory(
     study: Study, settings: Settings, parameters: Mapping[str, Tensor], run: int, seed: int, most: int
-) -> list[int]:
-    """Return up to `most` states of the first episode that `play` gives one run."""
-    with closing(_session(study, replace(settings, engine="eager"), parameters, run, [1], seed)) as session:
-        states = [int(session.loop.state)]
-        session.loop.on_step = lambda _: states.append(int(session.loop.state))
-        while session.closed().min() < 1 and len(states) < most:
+) -> list[Any]:
+    """Return up to `most` observations of the first episode that `play` gives one run: states, or lists."""
+    seen: list[Any] = []
+    eagerly = replace(settings, engine="eager")
+    with closing(
+        _session(study, eagerly, parameters, run, [1], seed, lambda x: seen.append(x[0].tolist()))
+    ) as session:
+        while session.closed().min() < 1 and len(seen) < most:
             session.advance(1, steps=1)
-    return states
+        return seen[: 1 + int(session.steps()[0])]
 
 
 def _session(
@@ -95,8 +98,10 @@ def _session(
     first_run: int,
     episodes: Sequence[int],
     seed: int,
+    on_arrival: Callable[[Tensor], None] | None = None,
 ) -> Session:
     def adopt(loop: Loop) -> None:
+        loop.on_arrival = on_arrival
         loop.agent.learner.q.adopt({name: tensor.detach() for name, tensor in parameters.items()})
 
     study = study.only([replace(settings, episodes=episodes[-1], steps=None, seed=seed ^ PLAY_SEED)])

@@ -80,7 +80,13 @@ def code(value: Any) -> Any:
 def choice_or_code(kind: str, *names: str) -> Callable[[Any], Any]:
     """Also accept the user's own: a callable, or `module:function`."""
     built_in = choice(kind, *names)
-    return lambda value: value if callable(value) or ":" in str(value) else built_in(value)
+
+    def parse(value: Any) -> Any:
+        if hasattr(value, "leading_parameters") and not isinstance(value, type):
+            raise ValueError(f"give the class {type(value).__name__} itself, of which each job makes its own")
+        return value if callable(value) or ":" in str(value) else built_in(value)
+
+    return parse
 
 
 def device(value: Any) -> str:

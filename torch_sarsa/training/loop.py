@@ -20,11 +20,13 @@ class Loop(State):
         stop, goal: [N], the count of steps and of closed bins at which `advance` returns.
         tried: [N, S, A], the pairs taken so far, where states are discrete.
         on_step: on the eager engine, is shown each step before it is learned from.
+        on_arrival: on the eager engine, is shown each observation.
     """
 
     saved = keys("env tally tried state action", agent="learner", features="x", stop=None, goal=None)
     features: Tensor
     on_step: Callable[[Step], None] | None = None
+    on_arrival: Callable[[Tensor], None] | None = None
 
     def __init__(self, env: Environment, agent: BatchAgent, tally: Tally, tried: Memory | None) -> None:
         self.env, self.agent, self.tally, self.tried = env, agent, tally, tried
@@ -69,6 +71,8 @@ class Loop(State):
         self.action = self.agent.act(*self._here()).int()
 
     def _arrive(self, observation: Tensor) -> None:
+        if self.on_arrival:
+            self.on_arrival(observation)
         self.features = self.agent.learner.encode(observation)
         if self.tried is not None:
             self.state = observation
