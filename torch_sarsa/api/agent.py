@@ -192,15 +192,16 @@ class Agent:
 
     def act(self, state: Any, mask: Any = None) -> Any:
         """Return an action from the behaviour policy: SARSA's A′, if `update` has just settled on one here."""
-        state = self._state("state", state)
+        read_state, action_at = self._state, self._action_at  # Python calls a local faster than an attribute.
+        state = read_state("state", state)
         if mask is not None:
             self._set_mask(state, mask)
         promised, self._promised = self._promised, None
         if promised is not None and state == self._reached and (mask is None or self._legal[state, promised]):
-            return self._action_at(promised)
+            return action_at(promised)
         self._row[STATE] = state
         self._act()
-        return self._action_at(self._row[NEXT_ACTION])
+        return action_at(self._row[NEXT_ACTION])
 
     def update(
         self,
@@ -214,14 +215,14 @@ class Agent:
         next_mask: Any = None,
     ) -> float:
         """Learn from one step, and return its one-step TD error. At termination, S′ may be None and A′ anything."""
-        row = self._row
+        row, read_state, read_action = self._row, self._state, self._action
         if terminated:
             next_state, next_action, next_mask = state if next_state is None else next_state, None, None
-        row[STATE] = state = self._state("state", state)
-        row[ACTION] = self._action("action", action)
-        row[NEXT_STATE] = next_state = self._state("next_state", next_state)
+        row[STATE] = state = read_state("state", state)
+        row[ACTION] = read_action("action", action)
+        row[NEXT_STATE] = next_state = read_state("next_state", next_state)
         if next_action is not None:
-            next_action = self._action("next_action", next_action)
+            next_action = read_action("next_action", next_action)
         row[NEXT_ACTION] = -1 if next_action is None else next_action
         try:
             row[REWARD] = reward

@@ -84,6 +84,7 @@ def evaluate(
     env: Own = None,
     policy: Own = None,
     values: Own = None,
+    features: Own = None,
     as_json: Json = False,
 ) -> None:
     """Play the learned policies, with or without exploration."""
@@ -96,7 +97,7 @@ def evaluate(
 
     with output(as_json) as to:
         check_export(gif, ANIMATION)
-        results = load(folder, env=env, policy=policy, values=values)
+        results = load(folder, env=env, policy=policy, values=values, features=features)
         chosen = _chosen(results, setting)
         how_many, chosen_seed, first = checked("episodes", episodes), checked("seed", seed), chosen[0].record
         first.choose_run(run)

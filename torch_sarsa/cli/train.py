@@ -48,6 +48,7 @@ def resume(
     algo: Annotated[str | None, text_option("MODULE:FUNCTION", AGAIN)] = None,
     policy: Annotated[str | None, text_option("MODULE:FUNCTION", AGAIN)] = None,
     values: Annotated[str | None, text_option("MODULE:CLASS", AGAIN)] = None,
+    features: Annotated[str | None, text_option("MODULE:FUNCTION", AGAIN)] = None,
     env: Annotated[str | None, text_option("MODULE:ID", AGAIN)] = None,
     checkpoint_seconds: Annotated[
         str | None, text_option("SECONDS", DECLARED["checkpoint_seconds"].help)
@@ -63,7 +64,13 @@ def resume(
         "alpha": alpha,
         "checkpoint_seconds": checkpoint_seconds,
     }
-    code: dict[str, Any] = {"algo": algo, "policy": policy, "values": values, "env": env}
+    code: dict[str, Any] = {
+        "algo": algo,
+        "policy": policy,
+        "values": values,
+        "features": features,
+        "env": env,
+    }
     with output(as_json) as to:
         _finish(to, training.resume(folder, **budget, **code, progress=to.screen, distributed=True))
 

@@ -22,7 +22,7 @@ LINEAR_VALUES = ("table", "tiles")
 # The kinds that are linear in real-valued features. They learn as networks do.
 BASES = ("fourier", "linear")
 # The options that may be the user's own code.
-CODE_OPTIONS = ("algo", "policy", "values")
+CODE_OPTIONS = ("algo", "policy", "values", "features")
 # The options of which a tuple is one value.
 SIZE_OPTIONS = ("bins", "hidden")
 RATES = ("alpha", "epsilon", "temperature", "ucb_c")
@@ -101,7 +101,7 @@ class Settings:
 
     values: Any = _option(
         "Values",
-        choice_or_code("kind of values", "table", "tiles", "mlp"),
+        choice_or_code("kind of values", "table", "tiles", *BASES, "mlp"),
         "KIND",
         "table, tiles, fourier, linear or mlp; by default, tiles for continuous observations.",
     )
