@@ -7,6 +7,8 @@ from gymnasium import spaces
 
 import torch_sarsa as ts
 
+SALES = torch.arange(3)
+
 
 @dataclass
 class Shop(ts.Simulator):
@@ -32,7 +34,7 @@ class Gambler(ts.Simulator):
         return rng.integers(1, 20)
 
     def mask(self, capital):
-        return torch.arange(1, 11, device=capital.device) <= torch.minimum(capital, 20 - capital)[:, None]
+        return torch.arange(1, 11) <= torch.minimum(capital, 20 - capital)[:, None]
 
     def step(self, capital, stake, rng):
         capital += torch.where(rng.random() < 0.4, stake, -stake)
@@ -48,7 +50,7 @@ class Herd(ts.Simulator):
         return {"length": rng.integers(3, 9), "weather": 0}
 
     def mask(self, state):
-        return torch.arange(3, device=state["length"].device) <= state["length"][:, None]
+        return state["length"][:, None] >= SALES
 
     def step(self, state, sold, rng):
         weather = 0.5 * state["weather"] + rng.normal(0, 0.3)

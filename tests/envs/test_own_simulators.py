@@ -15,6 +15,7 @@ import torch_sarsa as ts
 from command_line import document, refusal, run
 from own_simulators import Gambler, Herd, Shop
 from torch_sarsa.envs.catalog import load_task
+from torch_sarsa.envs.simulator.checked import _made_like
 
 RATES = {"alpha": 0.2, "epsilon": 0.2, "gamma": 0.9, "q_init": 0}
 
@@ -40,7 +41,7 @@ def test_bold_play_wins_the_gamblers_known_chances_and_no_run_stakes_too_much():
 class Lights(ts.Simulator):
     """Every draw that can be listed, a dict for a state, and an action of two numbers."""
 
-    observation_space = spaces.Dict(lit=spaces.Discrete(2), count=spaces.Discrete(5, start=-1))
+    observation_space = spaces.Dict(count=spaces.Discrete(5, start=-1), lit=spaces.Discrete(2))
     action_space = spaces.MultiDiscrete([2, 3])
 
     def reset(self, rng):
@@ -50,7 +51,7 @@ class Lights(ts.Simulator):
         level, count = rng.uniform(0, 2), state["count"]
         count = rng.binomial(count + 1, 0.2 + 0.3 * action[:, 1]) - rng.integers(-1, action[:, 0] + 1)
         reward = rng.geometric(0.9 + 0.1 * state["lit"]).clamp(max=3) * 0.1 + (level > 1.5)
-        return {"count": count.clamp(-1, 3), "lit": level < 0.5 + action[:, 0]}, reward, 0.2 > level
+        return {"count": count.clamp(-1, 3), "lit": level < 0.5 + action[:, 0]}, reward, level < 0.2
 
 
 def lights(state, action, rng):
@@ -65,13 +66,23 @@ def test_the_model_is_that_of_the_same_step_in_plain_python():
         return rng.choice([-1, 2], p=[0.1, 0.9]), int(rng.random() < 0.25)
 
     expected = ts.solve(ts.MDP.from_function(lights, start, list(np.ndindex(2, 3))), gamma=0.8)
-    Lights.observation_space = spaces.Dict({key: Lights.observation_space[key] for key in ("count", "lit")})
 
     found = ts.solve(Lights, gamma=0.8)
 
     assert (list(found.states), list(found.actions)) == (list(expected.states), list(expected.actions))
     torch.testing.assert_close(found.q, expected.q, rtol=0, atol=1e-11)
     assert found.start_value == pytest.approx(expected.start_value, abs=1e-11)
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_a_policy_takes_observations_and_gives_actions_in_the_simulators_own_spaces(tmp_path):
+    ts.train(Lights, runs=1, steps=5000, out=tmp_path / "run", **RATES)
+    (result,) = ts.load(tmp_path / "run")
+
+    action = result.policy({"lit": 1, "count": 0})
+
+    assert list(action) == list(divmod(int(result.q[0, 1 * 2 + 1].argmax()), 3))
+    assert ts.train(Gambler, runs=1, steps=10).policy(1) == 1
 
 
 @pytest.mark.parametrize("simulator", [Shop, Lights])
@@ -87,7 +98,7 @@ def test_playing_the_simulator_earns_the_exact_score(simulator):
 def test_with_no_options_the_shop_is_learned_to_within_5_percent():
     result = ts.train(Shop, runs=4)
 
-    assert result.scores["greedy_return"].median() > 1.05 * ts.solve(Shop).expected_return
+    assert result.scores["greedy_return"].median() > 1.05 * ts.solve(Shop).best_return
 
 
 def test_a_simulator_with_hidden_state_is_played_and_gives_the_same_eagerly():
@@ -96,8 +107,8 @@ def test_a_simulator_with_hidden_state_is_played_and_gives_the_same_eagerly():
 
     torch.testing.assert_close(compiled.q, ts.train(Herd, engine="eager", score=False, **job).q)
     assert "greedy_episodes" in compiled.scores
-    assert not compiled.q[:, 1, 2].any()
-    assert {compiled.policy(1) for _ in range(20)} <= {0, 1}
+    assert compiled.q[:, :2].any()
+    assert not compiled.q[:, :2, 2].any()
     with pytest.raises(ts.InputError, match="Herd has no exact model, since it draws real numbers"):
         ts.solve(Herd)
 
@@ -120,7 +131,9 @@ def test_whole_numbers_and_python_floats_meet_in_the_jobs_dtype():
     seen = [env.step(1)[:2] for _ in range(3)]
 
     assert [(place.tolist(), reward) for place, reward in seen] == [([x, x], 0.2) for x in (0.3, 0.6, 0.7)]
-    assert ts.train(Drift, runs=2, steps=50, dtype="float32", score=False).values.weight.dtype == torch.float32
+    assert (
+        ts.train(Drift, runs=2, steps=50, dtype="float32", score=False).values.weight.dtype == torch.float32
+    )
     assert torch.get_default_dtype() == torch.float32
 
 
@@ -166,7 +179,9 @@ def test_a_run_opens_without_the_code_and_resumes_with_it_bit_for_bit(simulator,
     assert opened.policy(4) == first.policy(4)
     with pytest.raises(ts.InputError, match="Name it again"):
         ts.resume(folder, steps=300)
-    with pytest.raises(ts.InputError, match=r"learned on (Shop\(holding=0.5\)|Herd\(\)), not Shop\(holding=1.0\)"):
+    with pytest.raises(
+        ts.InputError, match=r"learned on (Shop\(holding=0.5\)|Herd\(\)), not Shop\(holding=1.0\)"
+    ):
         ts.resume(folder, steps=300, env=Shop)
     (resumed,) = ts.resume(folder, steps=300, env=simulator)
     assert torch.equal(resumed.q, ts.train(simulator, steps=300, score=False, **job).q)
@@ -192,6 +207,15 @@ def test_the_command_line_trains_a_file_and_wants_it_named_again(workdir):
     run("resume first --steps 99 --env stores.py:Shop")
     run("show first")
     run("eval first --episodes 2 --env stores.py:Shop")
+
+
+def test_constants_need_no_device():
+    table = torch.arange(4.0)
+
+    with _made_like(state := torch.zeros(3, dtype=torch.float64, device="meta")):
+        found = table[state.long()] + torch.ones(3), table.tolist()
+
+    assert (found[0].device, found[0].dtype, found[1]) == (state.device, torch.float64, [0, 1, 2, 3])
 
 
 def test_changing_a_field_afterwards_changes_no_earlier_result():

@@ -43,12 +43,19 @@ def stays(self, x, action, rng):
         (simulator(lambda s, x, a, rng: (x, False, -1.0)), "terminated, that is neither"),
         (simulator(lambda s, x, a, rng: ((x, x), 0.0, False)), "a state with the parts"),
         (simulator(lambda s, x, a, rng: (x, a.sum(), False)), "combines values of different runs"),
-        (simulator(lambda s, x, a, rng: (x + 1, 0.0, False)), "from 0 to 29. It gave 30. .* state 29, with action 0"),
+        (
+            simulator(lambda s, x, a, rng: (x + 1, 0.0, False)),
+            "from 0 to 29. It gave 30. .* state 29, with action 0",
+        ),
         (simulator(lambda s, x, a, rng: (x + 0.5, 0.0, False)), "a whole number"),
-        (simulator(lambda s, x, a, rng: (x, 0 / (1 - a), False)), "reward that is not a finite.* nan.* action 1"),
+        (
+            simulator(lambda s, x, a, rng: (x, 0 / (1 - a), False)),
+            "reward that is not a finite.* nan.* action 1",
+        ),
         (simulator(lambda s, x, a, rng: (x, torch.rand(len(x)), False)), "Draw only from rng"),
         (simulator(lambda s, x, a, rng: (x, np.random.random(), False)), "Draw only from rng"),
-        (simulator(lambda s, x, a, rng: (x, a.numpy().mean(), False)), "keep the runs apart"),
+        (simulator(lambda s, x, a, rng: (x, a.numpy().mean(), False)), "combines values of different runs"),
+        (simulator(lambda s, x, a, rng: (x, a.flip(0), False)), "combines values of different runs"),
         (simulator(counts_in_self, __init__=lambda self: setattr(self, "steps", 0)), "changes self.steps"),
         (simulator(counts_in_self, steps=0), "changes self.steps"),
         (simulator(stays, mask=lambda self, x: torch.stack([x > 0, x > 0], -1)), "no legal action"),
@@ -65,7 +72,10 @@ def test_a_mistake_is_named_with_its_line_before_training(made, problem):
 @pytest.mark.parametrize(
     ("step", "problem"),
     [
-        (lambda s, x, a, rng: (x + 2, 0.0, False), "outside observation_space, where it must be a number from 0 to 50"),
+        (
+            lambda s, x, a, rng: (x + 2, 0.0, False),
+            "outside observation_space, where it must be a number from 0 to 50",
+        ),
         (lambda s, x, a, rng: (x + 1, (40.0 - x).sqrt(), False), "reward that is not a finite number"),
         (lambda s, x, a, rng: (x + 1, TABLE[x], False), "index"),
         (lambda s, x, a, rng: (x + 1, rng.poisson(40 - x), False), "poisson needs a mean"),
@@ -82,7 +92,7 @@ def test_a_mistake_that_comes_late_stops_either_engine(step, problem, engine):
         ({"observation_space": 21}, "must set observation_space"),
         ({"action_space": spaces.Box(0, 1)}, "needs Discrete"),
         ({"max_episode_steps": 0}, "max_episode_steps"),
-        ({"action_names": ["one"]}, "2 actions, but 1 action_names"),
+        ({"action_names": ["one"]}, "action_names need Discrete"),
         ({"reset": ts.Simulator.reset}, "must define reset"),
         ({"table": ts.Memory.zeros(3, 4)}, "shared=True"),
     ],
@@ -97,7 +107,9 @@ def test_code_that_cannot_be_fused_runs_eagerly_says_why_and_learns_the_same():
     in_torch = simulator(lambda s, x, a, rng: ((x + a).clamp(max=5), x * 1.0, False))
     job = JOB | {"gamma": 0.9, "q_init": 0}
 
-    with pytest.warns(ts.SlowEngineWarning, match=f"Walk cannot be fused in .*{HERE}: it reads a tensor's value"):
+    with pytest.warns(
+        ts.SlowEngineWarning, match=f"Walk cannot be fused in .*{HERE}: it reads a tensor's value"
+    ):
         slow = ts.train(in_numpy, **job)
 
     assert torch.equal(slow.q, ts.train(in_torch, **job).q)
@@ -118,3 +130,13 @@ def test_a_side_effect_in_python_is_not_compiled_away():
         ts.train(walk, **JOB)
 
     assert len(walk.log) > JOB["steps"]
+
+
+def test_check_refuses_a_target_that_changes_only_after_its_trial():
+    calls = iter(range(10**9))
+
+    def tiring(next):
+        return next.q.amax(-1) * (1.0 if calls.__next__() < 200 else 0.5)
+
+    with pytest.raises(ts.InputError, match="other values compiled than eagerly|cannot be fused"):
+        ts.check(tiring, steps=400)

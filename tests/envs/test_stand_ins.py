@@ -32,7 +32,10 @@ CONTROL = [
 @pytest.mark.parametrize(("name", "arguments", "reach"), CONTROL)
 def test_each_step_is_gymnasiums(name, arguments, reach):
     real, rng = gymnasium.make(name, **arguments).unwrapped, np.random.default_rng(0)
-    states, actions = rng.uniform(-1, 1, (600, len(reach))) * reach, rng.integers(real.action_space.n, size=600)
+    states, actions = (
+        rng.uniform(-1, 1, (600, len(reach))) * reach,
+        rng.integers(real.action_space.n, size=600),
+    )
     states = states.clip(real.low, real.high) if "Car-" in name else states
     env = load_task(name, arguments).environment(600, torch.float64)
     for held, value in zip(env.names, [states] if len(env.names) == 1 else states.T, strict=True):
@@ -86,7 +89,9 @@ def outcomes_in_gymnasium(real, player, shown, action):
                 found[outcome] = found.get(outcome, 0) + share
             except StopIteration:
                 hand = (*dealer, card)
-                hand = next((d for d in pending if len(d) > 2 and (sum(d), 1 in d) == (sum(hand), 1 in hand)), hand)
+                hand = next(
+                    (d for d in pending if len(d) > 2 and (sum(d), 1 in d) == (sum(hand), 1 in hand)), hand
+                )
                 pending[hand] = pending.get(hand, 0) + share
     return found
 
@@ -104,11 +109,14 @@ def test_blackjack_has_gymnasiums_outcomes_and_chances(natural, sab):
     hands = [(1, 10), (1, 5, 5), (10, 6, 5), (1, 1), (1, 6), (2, 3), (10, 1, 6), (9, 10)]
     for player, shown, action in product(hands, (1, 6, 10), (0, 1)):
         real.player, real.dealer = list(player), [shown]
-        state = np.ravel_multi_index((*real._get_obs(), player == (1, 10) and (natural or sab)), (32, 11, 2, 2))
+        state = np.ravel_multi_index(
+            (*real._get_obs(), player == (1, 10) and (natural or sab)), (32, 11, 2, 2)
+        )
         rows = np.flatnonzero(model.pair == 2 * state + action)
         seen = zip(*np.unravel_index(model.next_state[rows] // 2, (32, 11, 2)), strict=True)
-        ours = zip(zip(seen, model.reward[rows], model.terminated[rows], strict=True), model.probability[rows], strict=True)
-        assert dict(ours) == pytest.approx(outcomes_in_gymnasium(real, player, shown, action), abs=1e-12)
+        outcomes = zip(seen, model.reward[rows], model.terminated[rows], strict=True)
+        ours = dict(zip(outcomes, model.probability[rows], strict=True))
+        assert ours == pytest.approx(outcomes_in_gymnasium(real, player, shown, action), abs=1e-12)
     start = np.zeros((32, 11, 2))
     for first, second, shown in product([*range(1, 11), 10, 10, 10], repeat=3):
         real.player, real.dealer = [first, second], [shown]
@@ -173,7 +181,9 @@ def test_a_stand_in_resumes_with_its_arguments_and_without_being_named(tmp_path)
 @pytest.mark.parametrize(
     ("name", "reached"), [("CartPole-v1", "c86bbe6ea6dc622d"), ("Blackjack-v1", "257c92c66f95731e")]
 )
-def test_a_run_that_the_first_release_saved_live_resumes_live_to_that_releases_values(name, reached, tmp_path):
+def test_a_run_that_the_first_release_saved_live_resumes_live_to_that_releases_values(
+    name, reached, tmp_path
+):
     folder = shutil.copytree(Path(__file__).parent / "released_ids" / name, tmp_path / "run")
 
     assert ts.load(folder)[0].settings.steps == 100
@@ -181,7 +191,9 @@ def test_a_run_that_the_first_release_saved_live_resumes_live_to_that_releases_v
     assert ts.load(folder)[0].record.study.task.live
 
 
-@pytest.mark.parametrize(("name", "least"), [("CartPole-v1", 475), ("MountainCar-v0", -125), ("Acrobot-v1", -150)])
+@pytest.mark.parametrize(
+    ("name", "least"), [("CartPole-v1", 475), ("MountainCar-v0", -125), ("Acrobot-v1", -150)]
+)
 def test_the_defaults_learn_a_policy_that_does_well_in_gymnasium_itself(name, least):
     result = ts.train(name, runs=3, score=False)
 

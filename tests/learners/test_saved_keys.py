@@ -5,6 +5,7 @@ import torch
 import pinned_jobs
 import torch_sarsa as ts
 from torch_sarsa.engine import Memory, State
+from torch_sarsa.envs.simulator.stepping import Held
 from torch_sarsa.study.plan import Slice, learner_factories
 from torch_sarsa.study.study import make_study
 from torch_sarsa.training.session import Session
@@ -22,7 +23,8 @@ def loop_of(env, options):
 def undeclared(owner):
     for name, value in vars(owner).items():
         if isinstance(value, torch.Tensor | State) or (isinstance(value, Memory) and not value.shared):
-            if name not in owner.saved:
+            # A simulator's state declares its keys as the fields of a named tuple.
+            if name not in owner.saved and not isinstance(owner, Held):
                 yield f"{type(owner).__name__}.{name}"
             elif isinstance(value, State) and owner.saved[name] is not None:
                 yield from undeclared(value)

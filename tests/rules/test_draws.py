@@ -35,20 +35,23 @@ def assert_follows(drawn, distribution):
     """Kolmogorov's distance at a level of about 1 in 10,000, and the mean and variance too."""
     values, counts = np.unique(drawn.double().numpy(), return_counts=True)
     assert np.abs(counts.cumsum() / len(drawn) - distribution.cdf(values)).max() < 2.2 / len(drawn) ** 0.5
-    mean, variance, kurtosis = distribution.stats("mvk")
+    mean, variance, kurtosis = distribution.stats(moments="mvk")
     assert abs(drawn.double().mean() - mean) < 4 * (variance / len(drawn)) ** 0.5
     assert abs(drawn.double().var() / variance - 1) < 4 * ((kurtosis + 2.01) / len(drawn)) ** 0.5
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32])
 @pytest.mark.parametrize(("name", "parameters", "distribution"), CASES)
-def test_a_draw_follows_its_distribution_whether_given_numbers_or_tensors(name, parameters, distribution, dtype):
+def test_a_draw_follows_its_distribution_whether_given_numbers_or_tensors(
+    name, parameters, distribution, dtype
+):
     drawn = getattr(stream(dtype=dtype), name)(*parameters)
     tensors = [torch.from_numpy(np.full(RUNS, number)) for number in parameters]
 
     assert_follows(drawn, distribution)
     torch.testing.assert_close(getattr(stream(dtype=dtype), name)(*tensors), drawn)
-    assert drawn.dtype == (dtype if hasattr(distribution.dist, "pdf") else torch.bool if name == "bernoulli" else torch.int64)
+    whole = torch.bool if name == "bernoulli" else torch.int64
+    assert drawn.dtype == (dtype if hasattr(distribution.dist, "pdf") else whole)
 
 
 @pytest.mark.parametrize(("name", "parameters", "distribution"), CASES[9:])
@@ -126,7 +129,11 @@ def test_compiled_draws_are_the_eager_ones_and_a_bad_parameter_stops_them():
         *[("poisson", (-1,)), ("binomial", (2.5, 0.5)), ("binomial", (3, 1.1)), ("geometric", (0,))],
         *[("bernoulli", (torch.nan,)), ("normal", (0, -1)), ("exponential", (-1,)), ("uniform", (1, 0))],
         *[("integers", (3, 3)), ("integers", (2**40,)), ("normal", (torch.zeros(2),))],
-        *[("choice", (2, None, True, [0.5, 0.6])), ("choice", (3, None, True, [1])), ("choice", (2, 3, False))],
+        *[
+            ("choice", (2, None, True, [0.5, 0.6])),
+            ("choice", (3, None, True, [1])),
+            ("choice", (2, 3, False)),
+        ],
     ],
 )
 def test_a_bad_parameter_is_refused(name, parameters):

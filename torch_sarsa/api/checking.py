@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import torch
+
 from torch_sarsa.api.training import sweep
 from torch_sarsa.engine.calls import name_of
 from torch_sarsa.envs.simulator.protocol import Simulator
@@ -27,9 +29,19 @@ def check(code: Any, env: Any = "windy", **options: Any) -> str:
         ({"env": code}, name_of(kind)) if is_simulator else ({"env": env, "algo": code}, name_of(code))
     )
     budget = {} if "episodes" in options else {"steps": STEPS}
-    results = sweep(**{"runs": 3, "score": False, **budget, **options}, **tried, engine="fused")
+    job = {"runs": 3, "score": False, **budget, **options, **tried}
+    results = sweep(**job, engine="fused")
     if any(result.scores["diverged"].any() for result in results):
         raise InputError(f"{name} compiles, but its TD errors grew without bound or were not numbers.")
+    # Over so many steps, a chaotic simulator would magnify the engines' different rounding.
+    for compiled, eager in () if is_simulator else zip(results, sweep(**job, engine="eager"), strict=True):
+        rounding = 1e-9 if compiled.settings.dtype == "float64" else 1e-3
+        pairs = zip(compiled.values.parameters(), eager.values.parameters(), strict=True)
+        if not all(torch.allclose(*pair, rounding, rounding, equal_nan=True) for pair in pairs):
+            raise InputError(
+                f"{name} learns other values compiled than eagerly. Keep all that changes in tensors or memories, "
+                'or train with engine="eager".'
+            )
     task = results[0].record.study.task
     notes = [f"Its exact model is {task.model!r}."] if task.model else task.notes
     passed = f"{name} compiles, and gives the same numbers compiled and eagerly."

@@ -14,7 +14,7 @@ from torch_sarsa.envs.model.mdp import Flags
 from torch_sarsa.envs.observed.first_seen import FirstSeen
 from torch_sarsa.envs.observed.forms import UNREADABLE, action_at, flattener, unboxed
 from torch_sarsa.envs.observed.masks import given_mask, legal_actions
-from torch_sarsa.envs.task import LiveTask, SimulatedTask, Task, from_gymnasium
+from torch_sarsa.envs.task import Task, with_spaces
 from torch_sarsa.errors import InputError, unknown
 from torch_sarsa.rules.policies import best_actions
 
@@ -30,6 +30,7 @@ class Policy:
 
     def __init__(self, task: Task, values: Callable[[Tensor], Tensor], legal: Flags, run: int) -> None:
         self._task, self._values, self._legal, self.run = task.frozen(), values, legal, run
+        self._spaces = with_spaces(task)
         self._random = np.random.default_rng(run)
 
     def __call__(self, observation: Any, mask: Sequence[int] | None = None) -> Any:
@@ -39,7 +40,7 @@ class Policy:
         else:
             seen = torch.tensor(self._index(observation))
             legal = self._legal[int(seen)]
-        if isinstance(task, LiveTask | SimulatedTask) and task.masked and not task.model:
+        if self._spaces and self._spaces.masked and not task.model:
             mask = given_mask(observation, None, None) if mask is None else mask
             if mask is None and task.states is None:
                 raise InputError(f"Which actions of {task.name} are legal changes. Pass mask=.")
@@ -67,12 +68,11 @@ class Policy:
     @cached_property
     def _flatten(self) -> Callable[[Any], Sequence[Any]]:
         """A run that was saved without its forms must ask the environment for the order of a Dict's parts."""
-        task = self._task.in_gymnasium()
-        if task.forms:
-            return flattener(task.forms.observation)
+        if self._spaces and self._spaces.forms:
+            return flattener(self._spaces.forms.observation)
         from torch_sarsa.envs.gym.live import GymnasiumLive
 
-        with closing(task.make_live()) as live:
+        with closing(self._task.in_gymnasium().make_live()) as live:
             assert isinstance(live, GymnasiumLive)
             return flattener(live.maker.forms.observation)
 
@@ -82,8 +82,8 @@ class Policy:
             return actions.values[index]
         if isinstance(observation, str) and not isinstance(task.states, FirstSeen):
             return actions[index]
-        if from_gymnasium(task) and isinstance(actions, Numbered):
-            forms = task.in_gymnasium().forms
+        if self._spaces and isinstance(actions, Numbered):
+            forms = self._spaces.forms
             return action_at(index, actions, forms.action if forms else None)
         return index
 
@@ -99,11 +99,7 @@ class Policy:
             return self._by_label[observation]
         try:
             numbers = _whole_numbers(self._without_keys(observation))
-            if (
-                from_gymnasium(self._task)
-                and isinstance(states, Numbered)
-                and len(numbers) == len(states.first)
-            ):
+            if self._spaces and isinstance(states, Numbered) and len(numbers) == len(states.first):
                 return int(np.ravel_multi_index(tuple(np.subtract(numbers, states.first)), states.shape))
             return (
                 self._by_label[str(tuple(numbers))]
@@ -129,9 +125,9 @@ class Policy:
 
     def _without_keys(self, observation: Any) -> Any:
         """Return the numbers of an observation that has parts, in order; any other as it is."""
-        forms = self._task.forms if isinstance(self._task, LiveTask) else None
+        forms = self._spaces.forms if self._spaces else None
         nested = forms and "tuple" in (forms.observation or ()) and isinstance(observation, tuple)
-        if nested or (from_gymnasium(self._task) and isinstance(observation, Mapping)):
+        if nested or (self._spaces and isinstance(observation, Mapping)):
             return self._flatten(unboxed(observation))
         return observation
 

@@ -126,11 +126,13 @@ class SimulatedTask(Task):
     Attributes:
         make: gives its environment, for a number of runs, a time limit and a dtype.
         fields: those of the simulator that are plain values, by which a saved run knows it again.
+        forms: of its observations and actions.
         masked: whether it reports legal actions.
     """
 
     make: Callable[[int, int, torch.dtype], Environment]
     fields: Mapping[str, object]
+    forms: Forms
     mdp: MDP | None = None
     masked: bool = False
 
@@ -210,6 +212,12 @@ class StandIn(Task):
 def usual_limit(model: MDP | None) -> int:
     """Return the time limit of a task that states none."""
     return ENDLESS_LIMIT if model and not model.terminated.any() else DEFAULT_LIMIT
+
+
+def with_spaces(task: Task) -> LiveTask | SimulatedTask | None:
+    """Return the task whose own spaces say what an observation and an action look like, if there is one."""
+    own = task.original if isinstance(task, StandIn) else task
+    return own if isinstance(own, LiveTask | SimulatedTask) else None
 
 
 def from_gymnasium(task: Task) -> bool:

@@ -22,6 +22,7 @@ from torch_sarsa.envs.task import (
     StandIn,
     Task,
     from_gymnasium,
+    with_spaces,
 )
 from torch_sarsa.errors import InputError
 from torch_sarsa.settings.options import Settings
@@ -75,7 +76,7 @@ class Manifest:
 
 def encode(manifest: Manifest) -> bytes:
     study, task = manifest.study, manifest.study.task
-    stepped = task.copy if isinstance(task, StandIn) else task
+    stepped, spaced = task.copy if isinstance(task, StandIn) else task, with_spaces(task)
     edges = list({tuple(each.tolist()): None for each in study.edges})
     body = vars(manifest) | {
         "entries": [asdict(entry) for entry in manifest.entries],
@@ -89,11 +90,9 @@ def encode(manifest: Manifest) -> bytes:
             "notes": task.notes,
             "limit": task.limit,
             "gymnasium": from_gymnasium(task),
-            "masked": from_gymnasium(task) and task.in_gymnasium().masked,
-            "forms": task.in_gymnasium().forms if from_gymnasium(task) else None,
-            "simulator": [stepped.name, stepped.fields, stepped.masked]
-            if isinstance(stepped, SimulatedTask)
-            else None,
+            "masked": bool(spaced and spaced.masked),
+            "forms": spaced and spaced.forms,
+            "simulator": [stepped.name, stepped.fields] if isinstance(stepped, SimulatedTask) else None,
             "actions": labels_to_json(task.actions),
             "states": None if task.model or task.states is None else states_to_json(task.states),
         },
@@ -150,12 +149,12 @@ def _task(saved: dict[str, Any], like: Settings, model: MDP | None, ranges: Any)
     states = model.states if model else saved["states"] and states_from_json(saved["states"])
     known = name, labels_from_json(saved["actions"]), states or Continuous(ranges), limit
     if not saved["gymnasium"]:
-        _, fields, masked = saved["simulator"]
-        return SimulatedTask(*known, lambda *_: _not_named(source), fields, model, masked)
+        described = saved["simulator"][1], Forms(*saved["forms"]), model, saved["masked"]
+        return SimulatedTask(*known, lambda *_: _not_named(source), *described)
     forms = Forms(*saved["forms"]) if saved.get("forms") else None
     live = LiveTask(*known, partial(_remade, source, like), saved["masked"], forms=forms)
     if simulator:
-        return StandIn.of(stand_in_task(*simulator[:2]), live)
+        return StandIn.of(stand_in_task(*simulator), live)
     return StandIn.of(ModelTask.of(name, model), live) if model else live
 
 

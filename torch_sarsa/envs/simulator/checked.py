@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_any_only, tree_map_only
 
 from torch_sarsa.engine import require
 from torch_sarsa.engine.calls import called, defined_at, name_of
@@ -155,10 +158,11 @@ class Checked:
 
     def _call(self, method: str, zeros: Tensor, *args: Any) -> Any:
         before = dict(vars(self.simulator))
-        with _default_dtype(zeros.dtype):
+        with _made_like(zeros):
             result = called(function := getattr(self.simulator, method), *args)
         for name, value in vars(self.simulator).items():
-            if name in before and value is not before[name]:
+            cached = isinstance(getattr(type(self.simulator), name, None), cached_property)
+            if not cached and (name not in before or value is not before[name]):
                 raise InputError(
                     f"{name_of(function)}{defined_at(function)} changes self.{name}, which all runs share. "
                     "Keep all that changes in the state that reset and step return."
@@ -254,11 +258,26 @@ def _kind(value: Tensor) -> int:
 
 
 @contextmanager
-def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
-    """Torch's default decides the type of an integer tensor times a Python float."""
-    before = torch.get_default_dtype()
-    torch.set_default_dtype(dtype)
-    try:
+def _made_like(zeros: Tensor) -> Iterator[None]:
+    """Give the job's dtype to an integer tensor times a Python float, and its device to every tensor."""
+    with ExitStack() as stack:
+        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(zeros.dtype)
+        if zeros.device.type != "cpu":
+            stack.enter_context(zeros.device)
+            stack.enter_context(_Moving(zeros.device))
         yield
-    finally:
-        torch.set_default_dtype(before)
+
+
+class _Moving(TorchFunctionMode):
+    """Brings a simulator's constants to the device when they meet a tensor that is there."""
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__()
+        self.device = device
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        given = args, kwargs or {}
+        if tree_any_only(Tensor, lambda tensor: tensor.device == self.device, given):
+            given = tree_map_only(Tensor, lambda tensor: tensor.to(self.device), given)
+        return func(*given[0], **given[1])

@@ -1,5 +1,6 @@
 """The task of a simulator."""
 
+from collections.abc import Sequence
 from copy import copy
 from functools import partial
 from numbers import Integral, Real
@@ -7,10 +8,12 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space
+from gymnasium.spaces import Discrete
 
 from torch_sarsa.engine.calls import name_of
 from torch_sarsa.engine.state import is_ours
 from torch_sarsa.envs.model.labels import as_labels
+from torch_sarsa.envs.observed.forms import Forms
 from torch_sarsa.envs.observed.spaces import MAX_INDEX, Numbers, numbers_of
 from torch_sarsa.envs.simulator.checked import Checked
 from torch_sarsa.envs.simulator.exact import exact_model
@@ -34,10 +37,9 @@ def simulated_task(simulator: Simulator, as_numbers: bool = False) -> SimulatedT
     name, limit = name_of(type(simulator)), simulator.max_episode_steps
     if limit is not None and not (isinstance(limit, Integral) and 0 < limit <= MAX_INDEX):
         raise InputError(f"max_episode_steps of {name} must be a whole number of at least 1, not {limit!r}.")
-    checked = _checked(copy(simulator), name, as_numbers)
-    actions = as_labels(simulator.action_names or checked.actions, "actions")
-    if len(actions) != len(checked.actions):
-        raise InputError(f"{name} has {len(checked.actions)} actions, but {len(actions)} action_names.")
+    observed, chosen = (_numbers(simulator, name, f"{kind}_space") for kind in ("observation", "action"))
+    actions = _action_labels(simulator, name, chosen)
+    checked = _checked(copy(simulator), observed, chosen, as_numbers)
     obstacle = None if is_ours(simulator) else examine(checked)
     model, notes = None, []
     try:
@@ -51,6 +53,7 @@ def simulated_task(simulator: Simulator, as_numbers: bool = False) -> SimulatedT
         int(limit or usual_limit(model)),
         partial(SimulatorEnvironment, checked, model=model),
         {key: plain for key, value in vars(simulator).items() if (plain := _plain(value)) is not None},
+        Forms(observed.form, chosen.form),
         model,
         checked.masked,
         defaults=dict(simulator.defaults) | ({"steps": EAGER_STEPS, "episodes": None} if obstacle else {}),
@@ -59,13 +62,22 @@ def simulated_task(simulator: Simulator, as_numbers: bool = False) -> SimulatedT
     )
 
 
-def _checked(simulator: Simulator, name: str, as_numbers: bool) -> Checked:
-    observed, actions = (_numbers(simulator, name, f"{kind}_space") for kind in ("observation", "action"))
-    if not actions.size(MAX_INDEX):
-        raise InputError(f"{name} has the actions {simulator.action_space}; TD control needs Discrete ones.")
+def _checked(simulator: Simulator, observed: Numbers, actions: Numbers, as_numbers: bool) -> Checked:
     listed = observed.listed and not (as_numbers and observed.boxed)
     ranges = tuple((float(low), float(high)) for low, high in observed.ranges)
     return Checked(simulator, ranges, observed.labels() if listed else None, actions.labels()).with_parts()
+
+
+def _action_labels(simulator: Simulator, name: str, actions: Numbers) -> Sequence[str]:
+    if not (count := actions.size(MAX_INDEX)):
+        raise InputError(f"{name} has the actions {simulator.action_space}; TD control needs Discrete ones.")
+    if simulator.action_names is None:
+        return actions.labels()
+    if simulator.action_space != Discrete(len(names := as_labels(simulator.action_names, "actions"))):
+        raise InputError(
+            f"{name} has {count} actions, {simulator.action_space}. Its action_names need Discrete({len(names)})."
+        )
+    return names
 
 
 def _numbers(simulator: Simulator, name: str, attribute: str) -> Numbers:

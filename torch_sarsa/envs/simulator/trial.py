@@ -43,15 +43,21 @@ def examine(checked: Checked) -> str | None:
     """Return why the simulator cannot be fused, if it cannot, or raise the error of a mistake in it."""
     simulator = checked.simulator
     name, code = name_of(type(simulator)), [type(simulator), SimpleNamespace(**vars(simulator))]
-    if not (obstacle := obstacle_in(lambda runs: RandomPlay(checked, runs), code, name)):
+    try:
+        obstacle = obstacle_in(lambda runs: RandomPlay(checked, runs), code, name)
+    except InputError as error:
+        if ", line " not in str(error):
+            error.args = (f"{name}.step is{defined_at(simulator.step)}. {error}",)
+        raise
+    if not obstacle:
         return None
-    # Recording has stopped early, so it has not seen whether the runs depend on their own draws alone.
+    # A seed, a resumed run and an exact model all rely on a step that repeats itself, which recording has not shown.
     few, more = RandomPlay(checked, 3), RandomPlay(checked, 8)
     for step in (eager(few.step), eager(more.step)) * STEPS:
         step()
     if few.difference(more):
         raise InputError(
             f"{name}{defined_at(simulator.step)} gave different results for the same state, action and draws. "
-            f"Draw only from rng, keep all that changes in the state, and keep the runs apart. ({obstacle}.)"
+            f"Draw only from rng, and keep all that changes in the state. ({obstacle}.)"
         )
     return obstacle

@@ -48,7 +48,7 @@ class Blackjack(Simulator):
         return Deal(total, shown, soft, (total == 21) & bool(self.sab or self.natural))
 
     def step(self, deal: Deal, action: Tensor, rng: Draws) -> tuple[Deal, Tensor, Tensor]:
-        hits, chances = action == HIT, torch.tensor(CHANCES, device=action.device)
+        hits, chances = action == HIT, torch.tensor(CHANCES)
         total, soft = with_card(deal.total, deal.soft, card(rng))
         dealer = rng.choice(ENDINGS, p=chances[deal.shown - 1])
         showdown = (deal.total - dealer.clamp(max=21)).sign() * 1.0
