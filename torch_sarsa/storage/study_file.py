@@ -87,7 +87,7 @@ def study_text(manifest: Manifest) -> str:
     options: dict[str, Any] = {"env": MODEL if from_model else study.source}
     for name in OPTIONS:
         values = [row[name] for row in study.described if row[name] not in (None, {})]
-        if name == "lam" and values:
+        if name == "lam" and (values or any(row.get("optimizer") for row in study.described)):
             options[name] = _distinct(["none" if row[name] is None else row[name] for row in study.described])
         elif name == "algo_args":
             keys = dict.fromkeys(key for numbers in values for key in numbers)
