@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from own_simulators import Herd
+from own_simulators import Stall
 from torch_sarsa.envs.model.mdp import MDP
 from torch_sarsa.study.plan import Slice, learner_factories
 from torch_sarsa.study.study import make_study
@@ -72,7 +72,7 @@ JOBS = {
     "the user's learner": Job(
         _tangle(), {"algo": _example("count_bonus.py", "CountBonus"), "q_init": 0, "steps": 12}
     ),
-    "the user's simulator": Job(Herd(), {"epsilon": 0.3, "steps": 3, "max_episode_steps": 2}, rounds=True),
+    "the user's simulator": Job(Stall(), {"epsilon": 0.3, "steps": 8}, rounds=True),
     "sarsa": Job("cliff", {"episodes": 3, "epsilon": "exp:0.9:0.7:0.1", "first_reward_reset": True}),
     "double tree backup": Job(
         _tangle(),

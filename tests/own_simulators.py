@@ -41,6 +41,19 @@ class Gambler(ts.Simulator):
         return capital, capital == 20, (capital == 0) | (capital == 20)
 
 
+class Stall(Shop):
+    """A mask, a constant table and a draw with a loop, in little enough code to compile quickly for a GPU."""
+
+    action_space = spaces.Discrete(3)
+
+    def mask(self, stock):
+        return stock[:, None] + SALES <= 3
+
+    def step(self, stock, order, rng):
+        sold = rng.poisson(1.5).minimum(stock + order)
+        return stock + order - sold, sold - 0.4 * SALES[order], rng.bernoulli(0.1)
+
+
 class Herd(ts.Simulator):
     """Uses every kind of draw, with parameters that differ by run. The weather is hidden."""
 

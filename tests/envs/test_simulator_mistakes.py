@@ -138,5 +138,5 @@ def test_check_refuses_a_target_that_changes_only_after_its_trial():
     def tiring(next):
         return next.q.amax(-1) * (1.0 if calls.__next__() < 200 else 0.5)
 
-    with pytest.raises(ts.InputError, match="other values compiled than eagerly|cannot be fused"):
+    with pytest.raises(ts.InputError, match="other values compiled than eagerly"):
         ts.check(tiring, steps=400)

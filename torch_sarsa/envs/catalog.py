@@ -47,7 +47,7 @@ def load_task(
     """Return the task that `env` stands for. The caller has checked the options, but not what `env_args` holds.
 
     Args:
-        env: a built-in name, a Gymnasium id, the path of a grid map (.txt) or transition table (.csv), a `Task`,
+        env: a built-in name, a Gymnasium id, the path of a grid map or transition table, a `Task`,
             an `MDP`, a `Simulator`, an environment, a function that makes one, or `module:name` for those four.
         env_args: its arguments, typed or as text.
         max_episode_steps: replaces its time limit.
@@ -146,8 +146,8 @@ def _resolve(env: object, env_args: Mapping[str, object], request: Request, name
     if callable(env):
         return tasks.task_from_function(env, env_args, request)
     raise InputError(
-        "env must be a built-in name, a Gymnasium id, a .txt or .csv file, an MDP, a Simulator, one gymnasium.Env "
-        f"or a function that makes one, not {type(env).__name__}."
+        "env must be a built-in name, a Gymnasium id, the path of a grid map or transition table, an MDP, "
+        f"a Simulator, one gymnasium.Env or a function that makes one, not {type(env).__name__}."
     )
 
 
