@@ -91,6 +91,11 @@ def _values(name: str, value: Any) -> list[Any]:
         return [checked(name, value)]
     listed = checked(name, value, partial(alternatives, tuples=name in SIZE_OPTIONS))
     parsed = [None if name == "lam" and each in (None, "none") else checked(name, each) for each in listed]
+    if name in SIZE_OPTIONS and len(set(parsed)) < len(parsed):
+        raise InputError(
+            f"{name} {value!r} is a sweep that repeats a size. For one setting with several sizes, "
+            f"write {typed(**{name: 'x'.join(map(str, listed))})}."
+        )
     return [imported(each) for each in parsed] if name in CODE_OPTIONS else parsed
 
 
