@@ -53,7 +53,7 @@ def test_always_up_on_the_cliff_pays_for_every_step_and_is_unfinished(limit):
     cliff = built_in("cliff")
     q = np.zeros(cliff.mask.shape)
     q[:, list(cliff.actions).index("up")] = 1
-    expected = {"greedy_return": -limit, "greedy_steps": limit, "optimal": 0, "unfinished": 1}
+    expected = {"greedy_return": -limit, "greedy_steps": limit, "optimal": 0, "unfinished": 1, "ending": 0}
     assert score_one(cliff, q, 1, limit) == expected
 
 
@@ -63,7 +63,7 @@ def test_a_tied_action_into_the_wall_is_not_optimal_when_it_is_the_only_one_take
     assert score_one(lake, q, 1, 100)["optimal"] == 1
     q[0, 0] += 1
     assert score_one(lake, q, 1, 100) == pytest.approx(
-        {"greedy_return": 0, "greedy_steps": 100, "optimal": 0, "unfinished": 1}
+        {"greedy_return": 0, "greedy_steps": 100, "optimal": 0, "unfinished": 1, "ending": 0}
     )
 
 

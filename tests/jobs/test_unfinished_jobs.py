@@ -242,11 +242,36 @@ def test_how_a_file_was_read_is_shown_without_the_file():
     assert document("show run")["notes"] == list(notes)
 
 
-def test_seeds_that_are_at_different_points_are_not_pooled():
-    stop(ts.sweep, "cliff", seed=[0, 1], steps=74, memory=1e-6, out="run", chunks=7, **SMALL)
+def test_a_pool_of_seeds_is_cut_at_its_slowest_member():
+    options = SMALL | {"seed": [0, 1], "curve_points": 2}
+    stop(ts.sweep, "cliff", steps=74, memory=1e-6, out="run", chunks=7, **options)
 
-    assert [result["settings"]["steps"] for result in document("show run")["results"]] == [74, 37]
-    assert len(document("eval run --episodes 1")["results"]) == 2
+    (pool,) = ts.load("run").pooled
+    shorter = ts.sweep("cliff", steps=37, **options | {"curve_points": 1}).pooled[0]
+
+    assert (pool.label, pool.settings.runs, pool.settings.steps) == ("sarsa", 4, 37)
+    assert pool.x.tolist() == [37]
+    torch.testing.assert_close(pool.returns, shorter.returns[:4], equal_nan=True)
+    played = document("eval run --episodes 1")
+    assert [len(row["return"]["runs"]) for row in played["results"] + played["pooled"]] == [3, 1, 4]
+
+
+def test_the_settings_that_have_begun_keep_their_labels():
+    options = SMALL | {"alpha": [0.1, 0.3, 0.5], "seed": [0, 1]}
+    stop(ts.sweep, "cliff", steps=74, memory=1e-6, out="run", chunks=15, **options)
+
+    shown = run("show run --export policy.json").stdout
+
+    assert [each.label for each in ts.load("run").pooled] == ["sarsa alpha=0.1", "sarsa alpha=0.3"]
+    assert "pooled from up to 2 seeds" in shown
+    assert "Exported sarsa alpha=0." in shown
+
+
+def test_an_unfinished_job_is_not_advised_to_learn_for_longer():
+    stop(ts.train, "cliff", steps=10**9, runs=2, out="run", chunks=2)
+
+    assert document("show run")["results"][0]["diagnoses"] == []
+    assert document("resume run --steps 100")["results"][0]["diagnoses"]
 
 
 def test_a_budget_can_be_lowered_to_just_where_the_runs_stand():

@@ -16,12 +16,19 @@ def ranked_by(records: list[Record], asked: str) -> str:
     return "mean_return" if asked == "value_error" else asked
 
 
+def can_rank(records: list[Record], asked: str) -> bool:
+    return records[0].limits.actions_matter or ranked_by(records, asked) == "value_error"
+
+
 def paired_difference(first: Record, second: Record, score: str, risk: float = RISK) -> Stat | None:
     """Return the statistics of first - second, run by run, over the runs that both have."""
+    return stat(gaps(first, second, score), first.limits.of(score).less(second.limits.of(score)), risk)
+
+
+def gaps(first: Record, second: Record, score: str) -> Floats:
     runs = min(len(first.score(score)), len(second.score(score)))
     a, b = (record.score(score)[:runs].numpy() for record in (first, second))
-    limits = first.limits.of(score).less(second.limits.of(score))
-    return stat(np.where(np.isclose(a, b, rtol=1e-13, atol=0), 0.0, a - b), limits, risk)
+    return np.where(np.isclose(a, b, rtol=1e-13, atol=0), 0.0, a - b)
 
 
 def ranking(records: list[Record], by: str) -> list[int]:

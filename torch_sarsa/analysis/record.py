@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from torch_sarsa.envs.model.mdp import Flags, Floats, Ints
@@ -14,8 +15,8 @@ from torch_sarsa.scoring.batch_results import Tensors, greedy_scores, joined, na
 from torch_sarsa.scoring.curves import combined, curves, with_episodes
 from torch_sarsa.scoring.greedy import GreedyScorer
 from torch_sarsa.scoring.limits import ScoreLimits
-from torch_sarsa.scoring.statistics import SHARES, Stat, best_first, share, stat
-from torch_sarsa.settings.options import Settings, checked
+from torch_sarsa.scoring.statistics import SHARES, Stat, best_first, marking_loops, share, stat
+from torch_sarsa.settings.options import Settings, checked, plain
 from torch_sarsa.settings.parsers import whole
 from torch_sarsa.storage.manifest import Manifest
 from torch_sarsa.study.plan import rows
@@ -42,7 +43,11 @@ class Piece:
 class Record:
     """The curves, scores and tables of one setting.
 
+    Its `settings`, `label` and `edges` are those of the study, except in a pool of seeds or an unfinished job,
+    which set their own.
+
     Attributes:
+        unfinished: whether its job has more to do.
         checkpoints: (position in the budget, exact scores of the first few runs), taken while learning.
     """
 
@@ -53,26 +58,33 @@ class Record:
     scored: bool
     pieces: list[Piece] = field(default_factory=list)
     checkpoints: list[tuple[int, dict[str, float]]] = field(default_factory=list)
+    unfinished: bool = False
 
     @property
     def study(self) -> Study:
         return self.scorer.study
 
     @property
-    def settings(self) -> Settings:
+    def planned(self) -> Settings:
         return self.study.settings[self.index]
+
+    @cached_property
+    def settings(self) -> Settings:
+        return self.planned
 
     @property
     def described(self) -> dict[str, Any]:
         """The settings as JSON holds them, with the number of points that the curves were given."""
-        row = self.study.described[self.index]
+        row, own = self.study.described[self.index], self.settings
+        if own is not self.planned:
+            row = row | {name: plain(own[name]) for name in ("runs", own.unit, *own.rates)}
         return row | {"curve_points": row["curve_points"] or len(self.edges)}
 
-    @property
+    @cached_property
     def label(self) -> str:
         return self.study.labels[self.index]
 
-    @property
+    @cached_property
     def edges(self) -> Ints:
         return self.study.edges[self.index]
 
@@ -165,7 +177,8 @@ class Record:
     def scores(self) -> Tensors:
         scores = self.learning_scores | self.greedy_scores
         if "unfinished" in scores:
-            scores["finished"] = 1 - scores["unfinished"]
+            # The first release did not save the chance of ending.
+            scores["finished"] = (1 - scores["unfinished"]) * (scores.get("ending", 1.0) >= 0.5)
         elif "greedy_episodes" in scores:
             scores["finished"] = self.ended_in_time(scores["greedy_steps"])
         return scores
@@ -173,6 +186,24 @@ class Record:
     def ended_in_time(self, lengths: Tensor) -> Tensor:
         """Return 1 for each run whose mean length shows that some episode ended before the time limit."""
         return (lengths < self.study.task.limit).double().where(~lengths.isnan(), np.nan)
+
+    @property
+    def loops(self) -> Tensor:
+        """[N], the runs whose greedy policy is `looping`."""
+        scores = self.scores
+        if "finished" not in scores:
+            return torch.zeros(self.settings.runs, dtype=torch.bool)
+        return self.looping(scores["greedy_return"], scores["greedy_steps"], scores["finished"])
+
+    def looping(self, returns: Tensor, lengths: Tensor, finished: Tensor) -> Tensor:
+        """Return [N] flags for the runs whose return is little but the cost of a step times the time limit.
+
+        Where a policy that never ends earns well, or none is known to do better, its return does say something.
+        """
+        model, best = self.scorer.model, self.scorer.best_return
+        if best is None or (model and not model.terminated.any()):
+            best = max(returns[finished == 1].tolist(), default=-np.inf)
+        return (finished == 0) & (lengths > self.study.task.limit / 2) & (returns < min(0, 2 * best))
 
     def score(self, name: str) -> Tensor:
         """Return [N] numbers, without working out the greedy scores unless it is one of them."""
@@ -185,6 +216,10 @@ class Record:
 
     def stat(self, name: str) -> Stat | None:
         return share(self.score(name)) if name in SHARES else stat(self.score(name), self.limits.of(name))
+
+    def stat_as_json(self, name: str) -> dict[str, Any] | None:
+        loops = name in ("greedy_return", "greedy_steps") and self.loops
+        return marking_loops(self.stat(name), self.score(name), loops)
 
     def _present(self, parts: list[Tensors]) -> Tensors:
         return joined([{k: v for k, v in part.items() if not self._absent(k, v)} for part in parts])

@@ -20,7 +20,7 @@ from torch_sarsa.settings.methods import methods_in
 from torch_sarsa.settings.options import ALGORITHMS, checked
 from torch_sarsa.settings.parsers import number, whole
 from torch_sarsa.study.plan import Slice
-from torch_sarsa.study.study import make_study
+from torch_sarsa.study.study import Study, make_study
 from torch_sarsa.training.session import Session
 
 
@@ -93,6 +93,13 @@ def explain_run(env: Any = "cliff", steps: int = 5, skip: int = 0, **options: An
     Each also has its `step`, the labels `state`, `action`, `next_state` and `actions`, the `algo` that the run
     follows, and `learned`, what its table then held.
     """
+    return explain_study(env, steps, skip, **options)[1]
+
+
+def explain_study(
+    env: Any, steps: int = 5, skip: int = 0, **options: Any
+) -> tuple[Study, list[dict[str, Any]]]:
+    """Return the study that `explain_run` follows, and its steps."""
     steps, skip = checked("steps", steps, whole(1, 1000)), checked("skip", skip, whole(0, 100_000))
     study = make_study(env, {**options, "runs": 1})
     settings, task = replace(study.settings[0], engine="eager"), study.task
@@ -104,7 +111,7 @@ def explain_run(env: Any = "cliff", steps: int = 5, skip: int = 0, **options: An
         taken = (
             _next_step(session) for _ in range(skip + steps) if session.closed().min() < len(session.edges)
         )
-        return list(islice(taken, skip, None))
+        return study, list(islice(taken, skip, None))
 
 
 def _next_step(session: Session) -> dict[str, Any]:

@@ -8,7 +8,8 @@ from rich.console import RenderableType
 from torch_sarsa.cli.options import ENV_HELP, Export, Json, given, present, text_option, with_options
 from torch_sarsa.cli.output import output
 from torch_sarsa.errors import InputError
-from torch_sarsa.reports.text import count, number, plain, table
+from torch_sarsa.reports.text import number, plain, table
+from torch_sarsa.settings.wording import count
 
 
 @with_options(["gamma", "env_args", "max_episode_steps", "action_mask"])
@@ -75,9 +76,9 @@ def explain(
     For example: explain --q 5 --reward 0 --q-next 2,9 --gamma 0.9, or: explain cliff.
     With given numbers, α is 0.5, γ 1 and ε 0.1 by default.
     """
-    from torch_sarsa.api.explaining import explain_run, explain_update
+    from torch_sarsa.api.explaining import explain_study, explain_update
     from torch_sarsa.reports.explanation import explanation_text
-    from torch_sarsa.study.study import TASK_OPTIONS, open_task
+    from torch_sarsa.reports.progress import choices_text
 
     lists = {"q_next": q_next, "pi_next": pi_next, "mask": mask}
     numbers = present(
@@ -87,10 +88,10 @@ def explain(
     options = given(options) | present({"steps": steps, "skip": skip})
     with output(as_json) as to:
         if not numbers:
-            task = open_task(env or "cliff", options)
-            updates = explain_run(task, **{k: v for k, v in options.items() if k not in TASK_OPTIONS})
+            study, updates = explain_study(env or "cliff", **options)
+            notes = [*study.task.notes, *choices_text(study)]
             parts = (part for update in updates for part in explanation_text(update))
-            to.finish({"notes": list(task.notes), "steps": updates}, [*map(plain, task.notes), *parts])
+            to.finish({"notes": notes, "steps": updates}, [*map(plain, notes), *parts])
         elif env is not None or options.keys() - {"alpha", "gamma", "epsilon"}:
             raise InputError("Give either the numbers of one update, or ENV and the options of its run.")
         elif q is None or reward is None:

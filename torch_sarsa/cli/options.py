@@ -14,7 +14,10 @@ from torch_sarsa.settings.options import HANDLING, OPTIONS
 Command = TypeVar("Command", bound=Callable[..., None])
 
 DECLARED = OPTIONS | HANDLING
-ENV_HELP = "A built-in name (see envs), a Gymnasium id, a grid map (.txt) or a transition table (.csv)."
+ENV_HELP = (
+    "A built-in name (see envs), a Gymnasium id, a grid map (.txt, .lay, .map), a transition table (.csv, .tsv), "
+    "or your own code as FILE.py:NAME."
+)
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 RunFolder = Annotated[

@@ -11,8 +11,9 @@ from torch_sarsa.cli.options import Json, text_option
 from torch_sarsa.cli.output import Output, output
 from torch_sarsa.errors import InputError
 from torch_sarsa.recipes.catalog import RECIPES, Recipe, find
-from torch_sarsa.reports.text import command, count, estimate, number, plain, table
+from torch_sarsa.reports.text import command, estimate, number, plain, table
 from torch_sarsa.settings.options import checked
+from torch_sarsa.settings.wording import count
 
 # A recipe that takes longer than this shows its progress.
 PATIENCE_SECONDS = 5

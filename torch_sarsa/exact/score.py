@@ -105,13 +105,14 @@ class Scorer:
           optimal for the whole model or for `within_reach(0)`: no learner can tell what lies beyond, and a
           policy that is right about it is no worse for that. Absent if the optimum is unbounded.
         - `unfinished`: 1 if it has any chance of being trapped for ever. Absent if no policy can end.
+        - `ending`: its chance of ending within the limit. Absent likewise.
         - `value_error`: the RMS of `q - target_q` over the reachable pairs whose [S, A] target is finite.
           Absent without a target.
         """
         tables = self._tables(q, "Q-tables")
         standards = self._standards_at(gamma)
         keys = ["greedy_return", "greedy_steps"] + ["optimal"] * bool(standards)
-        keys += ["unfinished"] * self.can_end + ["value_error"] * (target_q is not None)
+        keys += ["unfinished", "ending"] * self.can_end + ["value_error"] * (target_q is not None)
         scores = {key: np.full(len(tables), np.nan) for key in keys}
         target = None if target_q is None else self._tables(np.asarray(target_q)[None], "target values")[0]
         for runs, batch, budget in self._batches(tables):
@@ -133,7 +134,8 @@ class Scorer:
         followed = Followed.of(self._dynamics, self.model.start, policies, budget)
         chains = followed.chains
         visits = expected_visits(chains, self.limit, budget)
-        trapped = traps(chains.transition, followed.mean(self._dynamics.ending) > 0) >= 0
+        ending = followed.mean(self._dynamics.ending)
+        trapped = traps(chains.transition, ending > 0) >= 0
         scores: dict[str, Floats | Flags] = {
             "greedy_return": chains.total(visits * followed.mean(self._dynamics.reward)),
             "greedy_steps": chains.total(visits),
@@ -146,6 +148,7 @@ class Scorer:
             )
         if self.can_end:
             scores["unfinished"] = chains.anywhere(trapped)
+            scores["ending"] = np.minimum(chains.total(visits * ending), 1)
         return scores
 
     def _standards_at(self, gamma: float) -> list[_Standard]:

@@ -5,11 +5,19 @@ from itertools import combinations, count
 from typing import Any
 
 from torch_sarsa.analysis.pooling import pooled, seed_groups
-from torch_sarsa.analysis.ranking import contenders, disagreement, paired_difference, ranked_by, ranking
+from torch_sarsa.analysis.ranking import (
+    can_rank,
+    contenders,
+    disagreement,
+    gaps,
+    paired_difference,
+    ranked_by,
+    ranking,
+)
 from torch_sarsa.analysis.record import Record
 from torch_sarsa.jobs.ranks import Ranks
 from torch_sarsa.jobs.trainer import Progress, Trainer
-from torch_sarsa.scoring.statistics import RISK, as_json, is_clear
+from torch_sarsa.scoring.statistics import RISK, is_clear, marking_loops
 from torch_sarsa.storage.manifest import Entry, Manifest
 from torch_sarsa.study.plan import learner_factories, plan
 from torch_sarsa.study.study import Study
@@ -52,7 +60,7 @@ def compare(
 
     A pool of seeds goes by the index of its first result.
     """
-    if len(study.settings) == 1:
+    if len(study.settings) == 1 or not ranks.announce(lambda: can_rank(records, asked)):
         return None
     pools, groups = pooled(records), seed_groups(records)
 
@@ -71,7 +79,7 @@ def compare(
         record.limits = records[0].limits
     return standings(records, by) | {
         "fresh_seed": fresh_seed(study) if tuned else None,
-        "best": [{"result": i, "fresh": as_json(best[i].stat(by)) if tuned else None} for i in best],
+        "best": [{"result": i, "fresh": best[i].stat_as_json(by) if tuned else None} for i in best],
         "differences": differences(best, by),
     }
 
@@ -89,20 +97,24 @@ def standings(records: list[Record], by: str) -> dict[str, Any]:
 
 def differences(records: dict[int, Record], by: str) -> list[dict[str, Any]]:
     """Return the difference of each pair. They share the risk, so that all their intervals hold at once."""
-    pairs = list(combinations(records, 2))
-    found = (paired_difference(records[i], records[j], by, RISK / len(pairs)) for i, j in pairs)
-    return [
-        {"first": i, "second": j, "difference": as_json(difference), "clear": is_clear(difference)}
-        for (i, j), difference in zip(pairs, found, strict=True)
-    ]
+    pairs, rows = list(combinations(records, 2)), []
+    for i, j in pairs:
+        first, second = records[i], records[j]
+        found, apart = paired_difference(first, second, by, RISK / len(pairs)), gaps(first, second, by)
+        loops = by == "greedy_return" and first.loops[: len(apart)] | second.loops[: len(apart)]
+        marked = marking_loops(found, apart, loops)
+        rows.append({"first": i, "second": j, "difference": marked, "clear": is_clear(found)})
+    return rows
 
 
-def brought_up_to_date(comparison: dict[str, Any], study: Study, records: list[Record]) -> dict[str, Any]:
+def brought_up_to_date(
+    comparison: dict[str, Any], study: Study, records: list[Record]
+) -> dict[str, Any] | None:
     """Return a comparison that format 1 saved, which went by means, as it is made today. Nothing is trained.
 
     Its fresh runs were not kept, so where it needs them their statistics stay as they were saved.
     """
     pools = pooled(records)
-    if not contenders(pools, comparison["by"])[1]:
-        return compare(study, records, comparison["by"], Ranks()) or {}
+    if not (can_rank(pools, comparison["by"]) and contenders(pools, comparison["by"])[1]):
+        return compare(study, records, comparison["by"], Ranks())
     return comparison | standings(records, comparison["by"])

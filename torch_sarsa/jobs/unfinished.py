@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torch_sarsa.analysis.pooling import same_but_for_seed, seed_groups
 from torch_sarsa.analysis.record import Record, collect
 from torch_sarsa.envs.model.mdp import Ints
 from torch_sarsa.jobs.trainer import outcome
@@ -41,38 +42,37 @@ def so_far(
 ) -> tuple[Manifest, list[Record]]:
     """Return the manifest and records of the runs that have begun.
 
-    A setting's budget becomes what its slowest run has done. Its curves end with the bin that this run is in, so
-    that every point is of all its runs. Settings may be at different points, so they are not compared.
+    A setting's budget becomes what its slowest run, of any seed, has done. Its curves end with the bin that this
+    run is in, so that every point is of all its runs. Settings may be at different points, so they are not compared.
 
     Args:
         batches: the latest checkpoints, of the batches that have one.
         score: whether greedy policies can be scored.
         advice: how to carry on.
     """
-    study, parts = manifest.study, _parts(manifest, batches)
-    settings, edges, reached = list(study.settings), list(study.edges), []
-    for index, own in parts.items():
-        count, planned = torch.cat([part.done for part in own]), settings[index]
-        least = max(1, int(count.min()))
-        settings[index] = replace(with_budget(planned, least), runs=len(count))
-        edges[index] = np.append(edges[index][edges[index] < least], least)
-        reached.append(
-            {"label": study.labels[index], "runs": len(count), "planned_runs": planned.runs}
-            | {"least": int(count.min()), "most": int(count.max())}
-            | {"budget": planned.budget, "unit": planned.unit}
-        )
-    shorter = replace(study, settings=settings, edges=edges)
-    # How far a setting has got is no part of its name.
-    vars(shorter).update(labels=study.labels, varied=study.varied)
-    shown = replace(manifest, study=shorter, score=score)
-    scorer, records = GreedyScorer(shorter), dict[int, Record]()
-    for index, own in parts.items():
-        for part in own:
-            scored = [each for each in part.entry.checkpoints if each[0] == index]
-            entry = replace(part.entry, pieces=[part.piece], checkpoints=scored)
-            collect(replace(shown, entries=[entry]), scorer, records, 0, _cut(part, study, edges[index]))
+    study, parts, shown = manifest.study, _parts(manifest, batches), replace(manifest, score=score)
+    done = {index: torch.cat([part.done for part in own]) for index, own in parts.items()}
+    scorer, records = GreedyScorer(study), dict[int, Record]()
+    for group in same_but_for_seed(study.settings):
+        begun = [index for index in group if index in parts]
+        least = max(1, min((int(done[index].min()) for index in begun), default=0))
+        for index in begun:
+            edges = np.append(study.edges[index][study.edges[index] < least], least)
+            for part in parts[index]:
+                scored = [each for each in part.entry.checkpoints if each[0] == index]
+                entry = replace(part.entry, pieces=[part.piece], checkpoints=scored)
+                collect(replace(shown, entries=[entry]), scorer, records, 0, _cut(part, study, edges))
+            record = records[index]
+            record.settings = replace(with_budget(record.planned, least), runs=len(done[index]))
+            record.edges, record.unfinished = edges, True
+    reached = [
+        {"label": study.labels[index], "runs": len(count), "planned_runs": study.settings[index].runs}
+        | {"least": int(count.min()), "most": int(count.max())}
+        | {"budget": study.settings[index].budget, "unit": study.settings[index].unit}
+        for index, count in done.items()
+    ]
     lines, lowest, planned = (
-        _how_far(reached, len(settings)),
+        _how_far(reached, len(study.settings), len(seed_groups([*records.values()])) < len(records)),
         lowest_budget(manifest, batches),
         study.settings[0],
     )
@@ -120,7 +120,7 @@ def _cut(part: _Part, study: Study, edges: Ints) -> Tensors:
     return tensors | whole | {"episode_bins": bins, "sound": sound} | prefixed("score.", scores)
 
 
-def _how_far(reached: list[dict[str, Any]], settings: int) -> list[str]:
+def _how_far(reached: list[dict[str, Any]], settings: int, pools: bool) -> list[str]:
     lines = ["This job is not finished. It is shown as far as it got:"]
     for each in reached[:MOST_LINES]:
         done = f"{each['least']:,}" + f" to {each['most']:,}" * (each["most"] > each["least"])
@@ -131,7 +131,7 @@ def _how_far(reached: list[dict[str, Any]], settings: int) -> list[str]:
         lines.append(f"  Further settings that have begun: {len(reached) - MOST_LINES:,}")
     if len(reached) < settings:
         lines.append(f"  Settings that have not begun: {settings - len(reached):,}")
-    if any(each["most"] > each["least"] for each in reached):
+    if any(each["most"] > each["least"] for each in reached) or pools:
         lines.append("A curve ends where its slowest run is. Each policy is that run's latest.")
     if settings > 1:
         lines.append("Settings are ranked once the job has finished.")

@@ -7,9 +7,9 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from torch_sarsa.reports.text import command, console, count, plain
+from torch_sarsa.reports.text import command, console, plain
 from torch_sarsa.settings.combine import UNIVERSAL
-from torch_sarsa.settings.wording import typed
+from torch_sarsa.settings.wording import count, typed
 from torch_sarsa.study.study import Study, short
 
 ALWAYS_SHOWN = ("algo", "policy", "q_init", "seed", "device", "trace", "temperature", "ucb_c", "tilings")
@@ -22,7 +22,11 @@ def announce(screen: Console, study: Study, engines: set[str], out: Path | None)
         values = [row[name] for row in study.described if row[name] not in (None, {})]
         if values and (name in ALWAYS_SHOWN or _listed(values) != _shown(UNIVERSAL.get(name))):
             parts.append(f"{name.replace('_', '-')}={_listed(values)}")
-    size = count(len(task.states), "state") if task.states else f"{len(task.ranges or ())} numbers observed"
+    size = (
+        count(len(task.states), "state")
+        if task.states
+        else f"{count(len(task.ranges or ()), 'number')} observed"
+    )
     if task.states and task.states_in_use < len(task.states):
         size = "states as they are seen"
     stepped = ", stepped live" if task.live else ""
@@ -33,14 +37,14 @@ def announce(screen: Console, study: Study, engines: set[str], out: Path | None)
     for note in task.notes:
         screen.print(plain(note))
     screen.print(plain("  ".join(parts)))
-    for line in _choices(study):
+    for line in choices_text(study):
         screen.print(plain(line))
     if out is not None and console(stderr=True).is_terminal:
         screen.print(plain(f"Watch: {command('tensorboard', '--logdir', out)}", "dim"), soft_wrap=True)
     screen.print()
 
 
-def _choices(study: Study) -> Iterator[str]:
+def choices_text(study: Study) -> Iterator[str]:
     """Yield the defaults that were chosen from the model, a line for each reason."""
     by_reason: dict[str, dict[str, list[object]]] = {}
     for name, (value, why) in study.choices:

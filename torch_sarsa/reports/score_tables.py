@@ -76,10 +76,23 @@ def cell(row: Row, key: str) -> str:
 
 
 def _median(found: Row) -> tuple[str, str]:
-    return estimate(found["median"], found.get("median_low"), found.get("median_high"))
+    middle, low, high = found["median"], found.get("median_low"), found.get("median_high")
+    if not any(_loops(found, each) for each in (middle, low, high)):
+        return estimate(middle, low, high)
+    return _number(found, middle), f"{_number(found, low)} to {_number(found, high)}"
 
 
 def _spread(found: Row | None) -> str:
     if found and len(found.get("runs") or ()) > 1:
-        return "  ".join(map(number, sorted(found["runs"])))
+        return "  ".join(_number(found, each) for each in sorted(found["runs"]))
     return _median(found)[1] if found and found.get("median_low") is not None else ""
+
+
+def _number(found: Row, value: float | None) -> str:
+    return "loops" if _loops(found, value) else number(value)
+
+
+def _loops(found: Row, value: float | None) -> bool:
+    """Say whether a number is due to runs that loop, and so measures only the time limit."""
+    others = found.get("without_loops")
+    return value is not None and others is not None and not (others and others[0] <= value <= others[1])

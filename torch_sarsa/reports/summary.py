@@ -10,7 +10,7 @@ from torch_sarsa.analysis.evaluation import played_stats
 from torch_sarsa.analysis.pooling import pooled, seed_groups
 from torch_sarsa.analysis.record import Record
 from torch_sarsa.scoring.batch_results import Tensors
-from torch_sarsa.scoring.statistics import SHARES, as_json
+from torch_sarsa.scoring.statistics import SHARES, as_json, marking_loops
 from torch_sarsa.storage.manifest import Manifest
 
 SCORES = (
@@ -33,10 +33,11 @@ def summary_of(record: Record) -> dict[str, Any]:
         "label": record.label,
         "settings": deepcopy(record.described),
         "engine": record.engine,
-        **{name: as_json(record.stat(name)) if name in scores else None for name in SCORES},
+        **{name: record.stat_as_json(name) if name in scores else None for name in SCORES},
         "greedy_episodes": None if played is None else int(played.nan_to_num(0).min()),
         "diverged": int(scores["diverged"].sum()),
-        "diagnoses": list(diagnose(record)),
+        # More learning is the usual advice, and an unfinished job is about to have it.
+        "diagnoses": diagnose(record) if scores["diverged"].any() or not record.unfinished else [],
     }
 
 
@@ -44,15 +45,20 @@ def played_summary(records: list[Record], play: Callable[[Record], Tensors]) -> 
     """Return the `results` of `eval` for each of the records, and `pooled` over their seeds."""
 
     def entry(record: Record, played: Tensors) -> dict[str, Any]:
-        found = {name: as_json(each) for name, each in played_stats(record, played).items()}
+        loops = record.looping(played["return"], played["length"], record.ended_in_time(played["length"]))
+        found = {
+            name: marking_loops(each, played[name], loops) if name in ("return", "length") else as_json(each)
+            for name, each in played_stats(record, played).items()
+        }
         return {"label": record.label, "settings": record.described, **found}
 
     results, pools = {}, []
     for pool, group in zip(pooled(records), seed_groups(records), strict=True):
         played = play(pool)
         pools.append(entry(pool, played) | {"results": group})
+        sizes = [records[index].settings.runs for index in group]
         for place, index in enumerate(group):
-            own = {name: values.chunk(len(group))[place] for name, values in played.items()}
+            own = {name: values.split(sizes)[place] for name, values in played.items()}
             results[index] = entry(records[index], own)
     return {
         "results": [results[index] for index in range(len(records))],

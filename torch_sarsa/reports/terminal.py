@@ -21,7 +21,8 @@ from torch_sarsa.reports.score_tables import (
     medians_of,
     scores_table,
 )
-from torch_sarsa.reports.text import count, number, plain, table
+from torch_sarsa.reports.text import number, plain, table
+from torch_sarsa.settings.wording import count
 
 Summary = Mapping[str, Any]
 
@@ -31,6 +32,7 @@ WIDEST_LABEL, NARROWEST_TITLE, MOST_DIAGNOSED = 30, 23, 5
 FEW_EPISODES = 10
 # A folder of format 1 holds no verdict, nor the fresh runs from which to reach one.
 VERDICTS = {True: "yes", False: "cannot tell", None: "not tested"}
+NOT_RANKED = " No action matters on this task, and without the error of the values nothing can be ranked."
 RANKED_BY = {
     "mean_return": "return while learning",
     "final_return": "return in the last 10% of learning",
@@ -65,15 +67,17 @@ def results_text(summary: Summary) -> Iterator[RenderableType]:
         yield ""
         shown = {index: {**row, "label": f"#{index}"} for index, row in shown.items()}
     results, by = list(shown.values()), comparison["by"] if comparison else "mean_return"
-    seeds = f", pooled from {len(results[0]['results'])} seeds" if summary["pooled"] else ""
-    order = f" Ranked by {RANKED_BY[by]}." if comparison and len(rows) > 1 else ""
-    yield plain(f"{medians_of(results)}{seeds}.{order}")
+    sizes = {len(pool["results"]) for pool in summary["pooled"] or ()}
+    seeds = f", pooled from {'up to ' * (len(sizes) > 1)}{max(sizes)} seeds" if sizes else ""
+    order = f" Ranked by {RANKED_BY[by]}." if comparison else NOT_RANKED * (not summary["progress"])
+    yield plain(f"{medians_of(results)}{seeds}.{order * (len(rows) > 1)}")
     yield plain("\nWhile learning: the behaviour policy, which explores", "bold")
     yield scores_table(results, LEARNING, by)
     if any(result["greedy_return"] for result in results):
         yield from _greedy(summary, results, by)
     if len(rows) > MOST_ROWS:
-        yield plain(f"The best {MOST_ROWS} of {len(rows):,} settings; summary.json has them all.")
+        which = "best" if comparison else "first"
+        yield plain(f"The {which} {MOST_ROWS} of {len(rows):,} settings; summary.json has them all.")
     if comparison:
         yield from _comparison(comparison, rows)
 

@@ -12,6 +12,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from torch_sarsa.settings.wording import count as count
+
 
 def console(stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
@@ -30,10 +32,6 @@ def command(program: str, *words: object) -> str:
             installed.relative_to(Path.cwd()) if installed.parent.parent.parent == Path.cwd() else installed
         )
     return shlex.join([program, *map(str, words)])
-
-
-def count(how_many: int, noun: str) -> str:
-    return f"{how_many:,} {noun}{'s' * (how_many != 1)}"
 
 
 def number(value: float | None, digits: int = 4) -> str:

@@ -157,6 +157,14 @@ def as_json(found: Stat | None) -> dict[str, Any] | None:
     return {name: fields[name] for name in ("median", "median_low", "median_high")} | fields
 
 
+def marking_loops(found: Stat | None, values: ArrayLike, loops: ArrayLike) -> dict[str, Any] | None:
+    """Return `as_json`, with the lowest and highest of the other runs' values if some runs loop."""
+    if (fields := as_json(found)) is None or not np.asarray(loops).any():
+        return fields
+    others = np.asarray(values)[~np.asarray(loops)]
+    return fields | {"without_loops": [float(others.min()), float(others.max())] if len(others) else []}
+
+
 def is_clear(difference: Stat | None) -> bool:
     """Say whether the interval of a median difference leaves out 0."""
     if difference is None or difference.median_low is None or difference.median_high is None:

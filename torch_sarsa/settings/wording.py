@@ -1,4 +1,4 @@
-"""Writes options in messages as the reader would type them: as keywords in Python, as flags in a command."""
+"""Words for messages: counts, and options as the reader would type them, in Python or in a command."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +14,10 @@ def as_flags() -> Iterator[None]:
         yield
     finally:
         _in_command.reset(token)
+
+
+def count(how_many: int, noun: str) -> str:
+    return f"{how_many:,} {noun}{'s' * (how_many != 1)}"
 
 
 def typed(**options: object) -> str:

@@ -17,11 +17,12 @@ from torch_sarsa.envs.files.legends import (
     shown,
 )
 from torch_sarsa.envs.files.map_rows import check_rectangle, read_rows
-from torch_sarsa.envs.files.text import counted, listed
+from torch_sarsa.envs.files.text import listed
 from torch_sarsa.envs.model.grids import MAX_CELLS, MOVE_SETS, grid_model
 from torch_sarsa.envs.model.mdp import MDP
 from torch_sarsa.envs.options import Option, flag, number, one_of, parse_options, probability, whole
 from torch_sarsa.errors import InputError
+from torch_sarsa.settings.wording import count
 
 MAX_MEGABYTES = 16
 
@@ -88,7 +89,7 @@ def read_grid_map(path: Path, text: str, env_args: Mapping[str, object]) -> tupl
     _check_wind(path, options, width)
 
     model = _model(cells, width, **options)
-    size = f"{counted(height, 'row')} and {counted(width, 'column')}"
+    size = f"{count(height, 'row')} and {count(width, 'column')}"
     notes = [
         f"Read as {dialect.name} of {size}, with {_contents(counts, meaning, options)}.",
         _rules(options),
@@ -150,7 +151,7 @@ def _contents(counts: Counter[str | float], meaning: Legend, options: dict[str, 
     def part(kind: str | float, noun: str, pays: float | None = None) -> str:
         symbols = listed([shown(symbol) for symbol, meant in meaning.items() if meant == kind])
         paying = f" paying {pays:g}" if pays is not None and counts[kind] else ""
-        return counted(counts[kind], noun) + f" ({symbols})" * bool(symbols) + paying
+        return count(counts[kind], noun) + f" ({symbols})" * bool(symbols) + paying
 
     exits = sorted((kind for kind in counts if isinstance(kind, float)), reverse=True)
     parts = [
@@ -162,7 +163,7 @@ def _contents(counts: Counter[str | float], meaning: Legend, options: dict[str, 
         *(part(pays, "exit", pays) for pays in exits[:8]),
     ]
     if len(exits) > 8:
-        parts.append(counted(sum(counts[pays] for pays in exits[8:]), "other exit"))
+        parts.append(count(sum(counts[pays] for pays in exits[8:]), "other exit"))
     return f"{', '.join(parts[:-1])} and {parts[-1]}"
 
 

@@ -6,9 +6,10 @@ A group is the rows of one state and action. A gap may also be a row left out, s
 import numpy as np
 
 from torch_sarsa.envs.files.sheet import Column
-from torch_sarsa.envs.files.text import counted, listed
+from torch_sarsa.envs.files.text import listed
 from torch_sarsa.envs.model.arrays import Flags, Floats, Ints
 from torch_sarsa.errors import InputError
+from torch_sarsa.settings.wording import count
 
 LARGEST_DENOMINATOR = 12
 LARGEST_GAP = 0.01
@@ -48,7 +49,7 @@ def adding_up(
     rows, lines, pair = group_of(int(np.abs(probability - written).argmax()))
     before, after = (listed([f"{each:.7g}" for each in numbers[rows]]) for numbers in (written, probability))
     return probability, [
-        f"Repaired {counted(len(np.unique(group[missing])), 'set')} of rounded probabilities. "
+        f"Repaired {count(len(np.unique(group[missing])), 'set')} of rounded probabilities. "
         f"The largest change is on {lines} ({pair}): {before} became {after}."
     ]
 

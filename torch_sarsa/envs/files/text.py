@@ -33,9 +33,5 @@ def at(path: Path, line: int, column: int | str | None, problem: str) -> InputEr
     return InputError(f"{path}, line {line}{'' if column is None else f', column {column}'}: {problem}")
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def listed(items: Sequence[object], most: int = 5) -> str:
     return ", ".join(map(str, items[:most])) + ", ..." * (len(items) > most)

@@ -18,12 +18,13 @@ from torch_sarsa.envs.files.sheet import (
     split_lines,
 )
 from torch_sarsa.envs.files.table_cells import read_flags, read_labels
-from torch_sarsa.envs.files.text import counted, listed
+from torch_sarsa.envs.files.text import listed
 from torch_sarsa.envs.model.arrays import Flags, Ints
 from torch_sarsa.envs.model.layouts import MAX_PAIRS
 from torch_sarsa.envs.model.mdp import MDP
 from torch_sarsa.envs.options import Option, flag, one_of, parse_options
 from torch_sarsa.errors import InputError, unknown
+from torch_sarsa.settings.wording import count
 
 CRAAM = {"idstatefrom": "state", "idaction": "action", "idstateto": "next_state"}
 ROLES = CRAAM | {
@@ -110,19 +111,17 @@ def read_transition_table(path: Path, text: str, env_args: Mapping[str, object])
         notes.append("Each cost is negated, so a cost of 5 is a reward of -5.")
     used = {column.position for column in columns.values()}
     if ignored := [repr(name) for place, name in enumerate(header.names) if name and place not in used]:
-        notes.append(f"Ignored {counted(len(ignored), 'column')}: {listed(ignored)}.")
+        notes.append(f"Ignored {count(len(ignored), 'column')}: {listed(ignored)}.")
     return model, notes + repairs
 
 
 def _description(model: MDP, rows: int, can_act: Flags) -> str:
     def named(flags: Flags, noun: str) -> str:
         labels = [repr(model.states[state]) for state in np.flatnonzero(flags).tolist()]
-        return f"{counted(len(labels), noun)} ({listed(labels)})"
+        return f"{count(len(labels), noun)} ({listed(labels)})"
 
-    size = (
-        f"{counted(rows, 'row')}, {counted(model.n_states, 'state')} and {counted(model.n_actions, 'action')}"
-    )
-    ends = f"The episode ends on {counted(int(model.terminated.sum()), 'row')}"
+    size = f"{count(rows, 'row')}, {count(model.n_states, 'state')} and {count(model.n_actions, 'action')}"
+    ends = f"The episode ends on {count(int(model.terminated.sum()), 'row')}"
     terminal = (
         "no state is terminal" if can_act.all() else f"the table has {named(~can_act, 'terminal state')}"
     )
