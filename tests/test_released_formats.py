@@ -36,7 +36,10 @@ def test_it_opens_with_the_numbers_that_were_reported(folder):
 
 
 def test_it_extends_as_if_it_had_never_stopped(folder):
-    unbroken = ts.sweep(config=folder / "study.toml", episodes=6)
+    network = (
+        {"activation": "relu", "optimizer": "rmsprop"} if "mlp" in (folder / "study.toml").read_text() else {}
+    )
+    unbroken = ts.sweep(config=folder / "study.toml", episodes=6, **network)
 
     for extended, expected in zip(ts.resume(folder, episodes=6), unbroken, strict=True):
         torch.testing.assert_close(extended.q, expected.q, rtol=0, atol=1e-12)

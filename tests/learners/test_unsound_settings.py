@@ -24,9 +24,7 @@ UNSOUND = [
     ({"values": "tiles", "policy": "ucb"}, "ucb keeps a record for each state"),
     ({"values": "tiles", "first_reward_reset": True}, "first_reward_reset keeps a record"),
     ({"values": "tiles", "planning_steps": 1}, "planning_steps keeps a record"),
-    ({"values": "mlp", "double": True}, "double needs values table or tiles"),
-    ({"values": "mlp", "n_step": 2}, "n_step needs values table or tiles"),
-    ({"values": "mlp", "lam": 0.5}, "lam needs values table or tiles"),
+    ({"values": "mlp", "optimizer": "adam", "lam": 0.5, "trace": "replacing"}, "use accumulating ones"),
     ({"episodes": 1, "steps": 1}, "not both"),
     ({"steps": 10, "curve_points": "all"}, "needs a budget in episodes"),
 ]

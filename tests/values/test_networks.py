@@ -22,7 +22,7 @@ class OwnTable(ts.ActionValues):
 def test_a_network_finds_the_shortest_path_and_is_scored_like_a_table():
     result = ts.train("gridworld", env_args={"size": 3}, values="mlp", runs=8, steps=1200)
 
-    assert result.engine == "eager"
+    assert result.engine == "fused"
     assert result.q.shape == (8, 9, 4)
     assert result.scores["greedy_return"].tolist() == [-4.0] * 8
     assert result.scores["optimal"].tolist() == [1.0] * 8
@@ -35,6 +35,9 @@ def test_each_target_takes_the_steps_of_a_single_network_under_torch_adam(algo):
     ring = ts.MDP.from_arrays([[[0, 1], [1, 0]]] * 2, rewards, start=0)
     options = {
         "values": "mlp",
+        "activation": "relu",
+        "optimizer": "rmsprop",
+        "dtype": "float64",
         "algo": algo,
         "hidden": 8,
         "runs": 1,
@@ -126,8 +129,8 @@ class Flat(OwnTable):
         ({"values": OneNetwork}, "runs as its first axis"),
         ({"values": Flat}, r"must return \[runs, batch, actions\]"),
         ({"values": lambda space, runs: None}, "must make a torch module"),
-        ({"values": OwnTable(ts.Space(4, 48), 2)}, "not a module that is already made"),
-        ({"values": "mlp", "engine": "fused"}, "eager engine"),
+        ({"values": OwnTable(ts.Space(4, 48), 2)}, "a module for one run"),
+        ({"values": "mlp", "hidden": 512, "engine": "fused"}, "27,140 weights"),
     ],
 )
 def test_what_a_network_cannot_do_is_refused(options, reason):

@@ -27,8 +27,9 @@ from torch_sarsa.reports.text import count, number, plain
 from torch_sarsa.scoring.statistics import Stat, headline
 from torch_sarsa.storage.manifest import Manifest
 from torch_sarsa.training.tally import EPISODE_COLUMNS
-from torch_sarsa.values.choose import module_with
+from torch_sarsa.values.choose import module_of_one, module_with
 from torch_sarsa.values.modules import ActionValues
+from torch_sarsa.values.ordinary import OneRun
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -138,10 +139,19 @@ class Result:
         index = record.sound_run(run)
         if study.space.n_states and (q := record.table(index)) is not None:
             return Policy(study.task, q[0].detach().cpu().__getitem__, record.legal(index), index)
-        learned = {name: tensor.detach() for name, tensor in record.of_run(index, "values.").items()}
-        module = module_with(learned, self.record.settings, study.space).cpu()
-        dtype = next(module.parameters()).dtype
-        return Policy(study.task, lambda x: module(x.to(dtype)[None, None])[0, 0], record.legal(index), index)
+        module = self.module_of(index)
+        return Policy(study.task, lambda x: module(x[None])[0], record.legal(index), index)
+
+    def module_of(self, run: int | str) -> OneRun:
+        """Return a run's values as a plain module, from [batch] states or [batch, D] numbers to [batch, A].
+
+        Give it as `values=` to go on from what this run learned.
+        """
+        record = self.record
+        record.need_tables()
+        return module_of_one(
+            record.of_run(record.sound_run(run), "values."), record.settings, record.study.space
+        )
 
     def view(self, run: int | str) -> PolicyView:
         self.record.sound_run(run)

@@ -30,22 +30,30 @@ class Node:
     - neg abs floor rint sqrt sin cos pow, where, cast, bitcast;
     - over any number of arguments: sum (left to right) and largest;
     - pick and passing, whose first argument is the position or the level. See `rows`.
+
+    `peers` are the entries of the long row in which it was first computed, itself among them.
     """
 
     op: str
     dtype: torch.dtype
     args: tuple["Node", ...] = ()
     value: Any = None
+    peers: tuple["Node", ...] = ()
 
 
 @dataclass(frozen=True)
 class Slot:
-    """A tensor that the kernel is given: a variable, or a memory. `size` counts one run's entries."""
+    """A tensor that the kernel is given: a variable, or a memory. `size` counts one run's entries.
+
+    Attributes:
+        rows: those of `Weights`.
+    """
 
     dtype: torch.dtype
     size: int
     variable: bool
     shared: bool = False
+    rows: tuple[int, ...] = ()
 
 
 @dataclass(eq=False)

@@ -13,6 +13,7 @@ from torch_sarsa.engine.memory import Memory
 from torch_sarsa.engine.program import Unsupported
 from torch_sarsa.engine.state import State, is_ours
 from torch_sarsa.engine.trace.record import arguments, record
+from torch_sarsa.engine.weights import Weights
 
 MAX_KERNELS = 64
 
@@ -62,6 +63,7 @@ def fused(
     # A kernel trusts these, so they are checked even though the package builds the states itself.
     assert all(len(tensor) == runs for tensor in per_run)
     assert all(tensor.is_contiguous() and tensor.device == device for tensor in tensors)
+    lanes = 1 if any(isinstance(value, Weights) for *_, value in state.walk()) else lanes
     lanes = choose_lanes(runs, lanes) if device.type == "cpu" else 0
     threads = threads or torch.get_num_threads()
     # Other people's code may read a global that has changed, so it is recorded again every time.

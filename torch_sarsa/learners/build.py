@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import torch
@@ -15,6 +15,7 @@ from torch_sarsa.errors import InputError, SlowEngineWarning
 from torch_sarsa.learners.agent import BatchAgent
 from torch_sarsa.learners.behaviour import BEHAVIOURS, Behaviour, Custom
 from torch_sarsa.learners.columns import Columns, Members
+from torch_sarsa.learners.method import PLAIN, Kinds
 from torch_sarsa.learners.one_step import OneStep
 from torch_sarsa.learners.protocol import Learner, ValueLearner
 from torch_sarsa.learners.trial import STATES, Verdict, examine
@@ -23,15 +24,16 @@ from torch_sarsa.rules.schedules import Rate
 from torch_sarsa.rules.targets import TARGETS, Target
 from torch_sarsa.settings.methods import METHODS_OFF, methods_in
 from torch_sarsa.settings.options import LINEAR_VALUES, OPTIONS, Settings
-from torch_sarsa.values.choose import make_module
+from torch_sarsa.values.choose import make_module, network_start
 from torch_sarsa.values.features import Features
 from torch_sarsa.values.interface import Values
-from torch_sarsa.values.linear import Linear
-from torch_sarsa.values.network import Network
+from torch_sarsa.values.optimizers import OPTIMIZERS
 from torch_sarsa.values.space import Space
 
 # With more, SIMD does as well along one run's row of actions, and compiles far sooner.
 MOST_ACTIONS_IN_LANES = 40
+# Recording and compiling take time for every weight.
+MOST_FUSED_WEIGHTS = 20_000
 
 
 def structure(settings: Settings) -> Hashable:
@@ -40,7 +42,7 @@ def structure(settings: Settings) -> Hashable:
     for name, rate in settings.rates.items():
         shape[name] = rate.kind, rate.kind != "constant" and rate.numbers == (1,)
     shape |= {"lam": settings.lam is None, "planning_steps": settings.planning_steps > 0}
-    return repr(shape), settings.algo
+    return repr(shape), *filter(callable, shape.values())
 
 
 @dataclass
@@ -80,7 +82,7 @@ class LearnerFactory:
             return 1
         return 8 if self.like.lam is not None else 16
 
-    @property
+    @cached_property
     def parameters(self) -> int:
         """How many numbers one run learns."""
         if self.like.values in LINEAR_VALUES:
@@ -117,27 +119,33 @@ class LearnerFactory:
     @cached_property
     def _verdict(self) -> Verdict:
         like = self.like
-        if not (code := [like[name] for name in ("algo", "policy") if callable(like[name])]):
-            return Verdict(TARGETS[like.algo].samples)
+        code = [like[name] for name in ("algo", "policy", "values", "features") if callable(like[name])]
+        too_large = None
+        if like.values not in LINEAR_VALUES and self.parameters > MOST_FUSED_WEIGHTS:
+            too_large = (
+                f"The network has {self.parameters:,} weights, and at most {MOST_FUSED_WEIGHTS:,} are fused"
+            )
+        if not code:
+            return Verdict(TARGETS[like.algo].samples, too_large)
         if callable(like.policy):
             UserPolicy(like.policy, like.algo_args).check_weights(self.space.n_actions, self.dtype)
         # A target or policy sees only rows of values, so a small plain table serves to try it.
-        plain = like.changed(METHODS_OFF | {"values": "table", "bins": None, "tilings": None})
-        tried = (
-            replace(self, tensors={})
-            if self._is_class
-            else LearnerFactory(plain, Space(self.space.n_actions, STATES))
-        )
+        if self._is_class or any(each not in (like.algo, like.policy) for each in code):
+            tried = LearnerFactory(like.changed(METHODS_OFF), self.space)
+        else:
+            plain = like.changed(METHODS_OFF | {"values": "table", "bins": None, "tilings": None})
+            tried = LearnerFactory(plain, Space(self.space.n_actions, STATES))
 
         def agent(runs: int) -> BatchAgent:
             return tried._agent(tried._batch(runs), None, draws_ahead=True)
 
-        verdict = examine(agent, tried.space, code, like.runs, recordable=tried.like.values in LINEAR_VALUES)
+        verdict = examine(agent, tried.space, code, like.runs, recordable=not too_large)
+        verdict = verdict._replace(obstacle=too_large or verdict.obstacle)
         return verdict if callable(like.algo) else verdict._replace(draws_ahead=TARGETS[like.algo].samples)
 
     def _obstacle(self) -> str | None:
-        if self.like.values not in LINEAR_VALUES:
-            return "a network learns by autograd, on the eager engine"
+        if self.like.values not in LINEAR_VALUES and self.like.device != "cpu":
+            return "a network is compiled only for the CPU, since a GPU thread has no room for its weights"
         if any(tensor.requires_grad for tensor in self.tensors.values()):
             return "gradients pass only through the eager engine"
         return device_obstacle(torch.device(self.like.device))
@@ -159,24 +167,25 @@ class LearnerFactory:
             own = seeded(lambda runs: make() if values else make(runs), batch)
             return UserLearner(own, batch.size, cells, n_actions, self.dtype)
         methods = [method.load() for method in methods_in(like).values()]
-        kind = next((method.values for method in methods if method.values is not Linear), Linear)
+        kinds = next((method.values for method in methods if method.values is not PLAIN), PLAIN)
         target = Target(UserTarget(like.algo, like.algo_args)) if callable(like.algo) else TARGETS[like.algo]
-        learner = OneStep(self._values(batch, kind), target)
+        learner = OneStep(self._values(batch, kinds), target)
         for method in methods:
             learner = method(learner, batch)
         return learner
 
-    def _values(self, batch: Columns, kind: type[Linear] = Linear) -> Values:
+    def _values(self, batch: Columns, kinds: Kinds = PLAIN) -> Values:
         if self.like.values not in LINEAR_VALUES:
-            makers = [
-                partial(make_module, each.settings, self.space) for each in batch.members for _ in each.runs
-            ]
-            return Network(makers, batch.stream(), self.space, self.dtype)
+            each_run = [member.settings for member in batch.members for _ in member.runs]
+            layout, weight = network_start(
+                each_run, batch.stream().top_bits(31).tolist(), self.space, self.dtype
+            )
+            return kinds[1](layout, weight, OPTIMIZERS[self.like["optimizer"]])
         start = batch.column("q_init", trailing=2) / self._features.tilings
         weight = Memory.zeros(batch.size, self._features.size, self.space.n_actions, dtype=self.dtype).tensor
         if start.requires_grad or start.any():
             weight.copy_(start)
-        return kind(self._features, weight)
+        return kinds[0](self._features, weight)
 
     def _behaviour(self, batch: Columns) -> Behaviour:
         name = next((name for name in self.like.rates if name != "alpha"), None)

@@ -7,18 +7,22 @@ from torch_sarsa.engine import keys
 from torch_sarsa.learners.columns import Columns
 from torch_sarsa.learners.one_step import OneStep
 from torch_sarsa.values.linear import Linear
+from torch_sarsa.values.network import DoubledNetwork, Network
+
+Kinds = tuple[type[Linear], type[Network | DoubledNetwork]]
+PLAIN: Kinds = Linear, Network
 
 
 class Method(OneStep):
     """Changes what the learner `inner` does, by learning in its place or by calling it.
 
     Attributes:
-        values: the kind of linear values that it needs.
+        values: the kind of tiles, and of network, that it needs.
         spreads_credit: it updates more than the latest pair, and so does not call `inner`.
     """
 
     saved = keys(inner="", q=None)
-    values: ClassVar[type[Linear]] = Linear
+    values: ClassVar[Kinds] = PLAIN
     spreads_credit: ClassVar[bool] = False
 
     def __init__(self, inner: OneStep, batch: Columns) -> None:

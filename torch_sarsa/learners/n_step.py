@@ -1,5 +1,7 @@
 """n-step SARSA and Expected SARSA, and Tree Backup for the max target. Sutton & Barto (2018), chapter 7."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -29,7 +31,8 @@ class NStep(Method):
     def __init__(self, inner: OneStep, batch: Columns) -> None:
         super().__init__(inner, batch)
         self.n, self.wrap = batch.like.n_step, (1 << (batch.like.n_step - 1).bit_length()) - 1
-        self.pairs = Memory.zeros(batch.size, self.wrap + 1, (batch.like.tilings or 1) + 1, dtype=torch.int32)
+        self.state_shape, dtype = self.q.state_form
+        self.pairs = Memory.zeros(batch.size, self.wrap + 1, math.prod(self.state_shape) + 1, dtype=dtype)
         self.rewards = Memory.zeros(batch.size, self.wrap + 1, dtype=batch.dtype)
         self.oldest, self.count, self.cursor = torch.zeros(3, batch.size, dtype=torch.int32).unbind()
         self.result = torch.zeros(batch.size, dtype=batch.dtype)
@@ -54,7 +57,7 @@ class NStep(Method):
             self.oldest, self.count = self._place(1), self.count - 1
             self.q.move(state, action, self.result, step.alpha_for(state, action))
 
-        self.pairs[self._place(self.count)] = torch.cat([step.state, step.action[:, None]], -1)
+        self.pairs[self._place(self.count)] = torch.cat([step.state.flatten(1), step.action[:, None]], -1)
         self.rewards[self._place(self.count)] = step.reward
         self.count = self.count + 1
         when(self.count == self.n, update_oldest)
@@ -74,4 +77,4 @@ class NStep(Method):
 
     def _pair(self, age: Tensor | int) -> tuple[Tensor, Tensor]:
         row = self.pairs[self._place(age)]
-        return row[:, :-1], row[:, -1]
+        return row[:, :-1].view(-1, *self.state_shape), row[:, -1].int()

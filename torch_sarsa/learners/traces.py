@@ -11,6 +11,8 @@ from torch_sarsa.learners.step import Step
 from torch_sarsa.rules.policies import best_actions
 from torch_sarsa.rules.random import Stream
 from torch_sarsa.rules.targets import td_target
+from torch_sarsa.values.interface import TracedValues
+from torch_sarsa.values.network import TracedNetwork
 from torch_sarsa.values.traced import Traced
 
 
@@ -23,8 +25,8 @@ class Traces(Method):
     """
 
     saved = keys("lam old_value")
-    values, spreads_credit = Traced, True
-    q: Traced
+    values, spreads_credit = (Traced, TracedNetwork), True
+    q: TracedValues
 
     def __init__(self, inner: OneStep, batch: Columns) -> None:
         super().__init__(inner, batch)
@@ -43,16 +45,14 @@ class Traces(Method):
         q.settle_if_due()
         value, next_value = q.at(state, action), self.next_value(step, rng)
         error = td_error = td_target(step.reward, step.gamma, next_value, step.terminated) - value
-        alpha, eligibility = q.share(step.alpha), q.eligibility(state, action)
-        if self.kind == "true-online":
+        alpha, rise, shift = q.share(step.alpha), torch.ones_like(value)[:, None], None
+        if self.kind == "replacing":
+            rise = 1 - q.eligibility(state, action)
+        elif self.kind == "true-online":
             # Dutch traces (eq. 12.11), and the correction for how far Q(S, A) moved since it was bootstrapped on.
             drift = value - self.old_value
-            rise = (1 - alpha * ordered_sum(eligibility))[:, None].expand_as(eligibility)
-            q.raise_traces(state, action, rise, shift=-alpha * drift)
+            rise, shift = (1 - alpha * ordered_sum(q.eligibility(state, action)))[:, None], -alpha * drift
             error, self.old_value = td_error + drift, torch.where(step.ended, 0.0, next_value)
-        else:
-            q.raise_traces(
-                state, action, 1 - eligibility if self.kind == "replacing" else torch.ones_like(eligibility)
-            )
-        q.move_traced(alpha * error, decay=torch.where(step.ended, 0.0, step.gamma * self.lam))
+        q.raise_traces(state, action, rise, shift)
+        q.move_traced(error, alpha, decay=torch.where(step.ended, 0.0, step.gamma * self.lam))
         return td_error

@@ -8,8 +8,8 @@ from typing import Any
 
 from torch_sarsa.errors import InputError
 from torch_sarsa.settings.code import extra_parameters, imported, learner_kind
-from torch_sarsa.settings.methods import METHODS_OFF, NEEDS, TABLE, methods_in
-from torch_sarsa.settings.options import CODE_OPTIONS, OPTIONS, SIZE_OPTIONS, Settings, checked
+from torch_sarsa.settings.methods import METHODS_OFF, NEEDS_TABLE, methods_in
+from torch_sarsa.settings.options import CODE_OPTIONS, LINEAR_VALUES, OPTIONS, SIZE_OPTIONS, Settings, checked
 from torch_sarsa.settings.parsers import MAX_SWEEP, alternatives, number
 from torch_sarsa.settings.wording import typed
 
@@ -32,6 +32,11 @@ UNIVERSAL: Options = {
     "device": "cpu",
     "engine": "auto",
 }
+# The other kinds of trace need a step that moves a value by a known amount.
+TRACES_WITH = {
+    "normalised": ["replacing", "accumulating", "true-online"],
+    "sgd": ["accumulating", "true-online"],
+}
 # Options that mean something only beside another: when they do, and how to say it.
 CONDITIONS: dict[str, tuple[Callable[[Options], bool], str]] = {
     "epsilon": (lambda o: o["policy"] == "epsilon-greedy" or _takes(o, "epsilon"), "policy epsilon-greedy"),
@@ -43,6 +48,8 @@ CONDITIONS: dict[str, tuple[Callable[[Options], bool], str]] = {
     "order": (lambda o: o["values"] == "fourier", "values fourier"),
     "features": (lambda o: o["values"] == "linear", "values linear"),
     "hidden": (lambda o: o["values"] == "mlp", "values mlp"),
+    "activation": (lambda o: o["values"] == "mlp", "values mlp"),
+    "optimizer": (lambda o: o["values"] not in LINEAR_VALUES, "values other than table and tiles"),
     "bins": (
         lambda o: o["values"] == "tiles" or (o["values"] == "table" and o.get("ranges") is not None),
         "values tiles, or a table of continuous observations",
@@ -70,7 +77,8 @@ def combinations(
     found: dict[str, Settings] = {}
     for values in product(*(axes[name] for name in names)):
         settings = _filled(dict(zip(names, values, strict=True)), defaults)
-        found.setdefault(repr(settings), settings)
+        # Two modules can differ in nothing that they print.
+        found.setdefault(repr(settings) + str(callable(settings.values) and id(settings.values)), settings)
     for name in (CONDITIONS.keys() & axes.keys()) - set(optional):
         if all(settings[name] is None for settings in found.values()):
             raise InputError(f"{name} would have no effect: it needs {CONDITIONS[name][1]}.")
@@ -138,20 +146,22 @@ def _unsound(s: Settings) -> Iterator[str]:
             yield f"{name} belongs to the built-in learner, and would have no effect on your own."
         for other in method.conflicts.keys() & methods.keys():
             yield f"{name} cannot go with {other}: {method.conflicts[other]}."
-        if s.values not in method.values:
-            yield f"{name} {NEEDS[method.values]}."
+        if method.tabular and s.values != "table":
+            yield f"{name} {NEEDS_TABLE}."
     if own == "table" and (s.values != "table" or s.q_init):
         yield "values and q_init have no effect on a ts.Learner, which keeps its own. A ts.ValueLearner takes them."
     if s.values != "table" and any(rate.kind == "visits" for rate in s.rates.values()):
-        yield f"a 1/visits schedule {NEEDS[TABLE]}."
+        yield f"a 1/visits schedule {NEEDS_TABLE}."
     if s.values != "table" and s.policy == "ucb":
-        yield f"policy ucb {NEEDS[TABLE]}."
+        yield f"policy ucb {NEEDS_TABLE}."
     if s.lam is not None and s.alpha.kind == "visits":
         yield "alpha 1/visits cannot go with lam: one step moves every traced pair by the same α."
     if s.trace == "true-online" and s.algo != "sarsa":
         yield "true-online traces are derived for sarsa; use replacing or accumulating."
     if s.trace == "true-online" and s.planning_steps:
         yield "true-online traces cannot go with planning_steps, which changes the values that they correct for."
+    if s.trace and s.optimizer and s.trace not in TRACES_WITH.get(s.optimizer, ["accumulating"]):
+        yield f"{s.trace} traces cannot go with optimizer {s.optimizer}; use accumulating ones."
     if s.alpha.largest > (most := 2 if s.values == "tiles" else 1):
         yield f"alpha cannot be {s.alpha}: above {most} it overshoots. It must be at most {most}."
     if s.device.startswith("mps") and s.dtype == "float64":

@@ -5,11 +5,7 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
-TABLE, LINEAR = ("table",), ("table", "tiles")
-NEEDS: dict[tuple[str, ...], str] = {
-    TABLE: "keeps a record for each state, so it needs values table",
-    LINEAR: "needs values table or tiles: a network learns by plain one-step updates",
-}
+NEEDS_TABLE = "keeps a record for each state, so it needs values table"
 
 
 @dataclass(frozen=True)
@@ -19,14 +15,14 @@ class Method:
     Attributes:
         learner: its `module.Class` in `torch_sarsa.learners`, which is imported only to train.
         off: the value of its option that leaves it out.
-        values: the kinds that it works with.
+        tabular: it works only with a table.
         copies: about how many more tables' worth of memory it takes.
         conflicts: the methods that it cannot go with, and why.
     """
 
     learner: str
     off: object
-    values: tuple[str, ...]
+    tabular: bool
     copies: float = 0
     conflicts: Mapping[str, str] = field(default_factory=dict)
 
@@ -38,13 +34,13 @@ class Method:
 _NO_ONE_REWARD = "it needs one-step updates, where one reward is the target"
 # By option. Each wraps those before it.
 METHODS = {
-    "n_step": Method("n_step.NStep", 1, LINEAR, 0, {"lam": "both spread credit over many steps; choose one"}),
-    "lam": Method("traces.Traces", None, LINEAR, 3),
+    "n_step": Method("n_step.NStep", 1, False, 0, {"lam": "both spread credit over many steps; choose one"}),
+    "lam": Method("traces.Traces", None, False, 3),
     "first_reward_reset": Method(
-        "first_reward.FirstReward", False, TABLE, 2, {"n_step": _NO_ONE_REWARD, "lam": _NO_ONE_REWARD}
+        "first_reward.FirstReward", False, True, 2, {"n_step": _NO_ONE_REWARD, "lam": _NO_ONE_REWARD}
     ),
-    "double": Method("double.Double", False, LINEAR, 1.5, {"lam": "a trace belongs to one table"}),
-    "planning_steps": Method("planning.Planning", 0, TABLE, 3),
+    "double": Method("double.Double", False, False, 1.5, {"lam": "a trace belongs to one table"}),
+    "planning_steps": Method("planning.Planning", 0, True, 3),
 }
 METHODS_OFF = {name: method.off for name, method in METHODS.items()}
 

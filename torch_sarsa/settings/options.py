@@ -123,6 +123,18 @@ class Settings:
     hidden: int | tuple[int, ...] | None = _option(
         "Values", sizes(4096), "N", "Hidden units of the mlp; 64x64 is two layers."
     )
+    activation: str | None = _option(
+        "Values",
+        choice("activation", "bump", "relu", "tanh"),
+        "KIND",
+        "Of the mlp: bump (default), relu or tanh.",
+    )
+    optimizer: str | None = _option(
+        "Values",
+        choice("optimizer", "normalised", "sgd", "rmsprop", "adam"),
+        "KIND",
+        "A network's step: normalised (default), sgd, rmsprop or adam.",
+    )
     ranges: tuple[tuple[float, float], ...] | None = _option(
         "Values", parsers.ranges, "LOW:HIGH,...", "Range of each number observed.", swept=False
     )
@@ -212,7 +224,10 @@ class Settings:
     def from_plain(cls, row: Mapping[str, Any]) -> "Settings":
         """Return the settings that `plain` gave `row` for. The user's own code stays as its name."""
         tuples = {name: checked(name, row[name]) for name in (*SIZE_OPTIONS, "ranges") if row.get(name)}
-        return cls(**{**row, **tuples})
+        # How networks learned before these were options.
+        earlier = {"activation": "relu"} if row["values"] == "mlp" else {}
+        earlier |= {} if row["values"] in LINEAR_VALUES else {"optimizer": "rmsprop"}
+        return cls(**{**earlier, **row, **tuples})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,9 +5,11 @@ from typing import Any
 
 from torch_sarsa.envs.task import Task
 from torch_sarsa.settings.code import learner_kind
+from torch_sarsa.settings.methods import METHODS_OFF
 from torch_sarsa.settings.options import LINEAR_VALUES
 from torch_sarsa.study.tuning import GAMMA, RUNS, STEPS, Tuning
 from torch_sarsa.values.features import Ranges
+from torch_sarsa.values.ordinary import takes_runs
 
 # Rates that fall to 0 first explore and then average out the noise, whatever the budget is.
 MODEL: dict[str, Any] = {
@@ -19,13 +21,17 @@ MODEL: dict[str, Any] = {
 }
 LIVE = {**MODEL, "steps": 200_000, "runs": 3}
 NETWORK = {
-    "alpha": "linear:0.01:0",
+    "activation": "bump",
+    "optimizer": "normalised",
+    "trace": "accumulating",
     "epsilon": "linear:0.3:0",
     "episodes": None,
-    "steps": 20_000,
+    "steps": 100_000,
     "hidden": 32,
+    "dtype": "float32",
 }
-CONTINUOUS_NETWORK = {"hidden": 128, "steps": 30_000}
+CONTINUOUS_NETWORK = {"hidden": 128, "epsilon": "linear:0.1:0", "gamma": 0.99, "steps": 2_000_000}
+NETWORK_ALPHAS, NETWORK_LAM = {"normalised": 0.2, "sgd": 0.001, "rmsprop": 0.01, "adam": 0.001}, 0.8
 # Cells in a table, and terms in a Fourier basis, by default.
 MOST_CELLS, USUAL_TERMS = 10_000, 256
 
@@ -41,6 +47,7 @@ def defaults_for(task: Task, options: Mapping[str, Any]) -> dict[str, Any]:
         defaults |= {name: task.defaults[name] for name in task.defaults.keys() & {"bins", "tilings"}}
     if defaults["values"] not in LINEAR_VALUES:
         defaults["runs"] = min(defaults["runs"], 16)
+        defaults["steps"] = min(defaults["steps"], LIVE["steps"]) if task.live else defaults["steps"]
     defaults["runs"] = min(defaults["runs"], task.max_copies)
     if task.grid:
         rows = task.grid.rows
@@ -61,6 +68,13 @@ def value_defaults(options: Mapping[str, Any], ranges: Ranges | None) -> dict[st
         defaults["bins"] = _most_along(count, MOST_CELLS, 20)
     else:
         defaults |= NETWORK | (CONTINUOUS_NETWORK if ranges else {})
+        if takes_runs(values):
+            defaults |= {"optimizer": "rmsprop", "dtype": "float64"}
+        optimizer = options.get("optimizer", defaults["optimizer"])
+        defaults["alpha"] = f"linear:{NETWORK_ALPHAS[optimizer]}:0"
+        other_method = any(options.get(name, off) != off for name, off in METHODS_OFF.items())
+        if optimizer == "normalised" and not other_method and not learner_kind(options.get("algo")):
+            defaults["lam"] = NETWORK_LAM
     return defaults
 
 

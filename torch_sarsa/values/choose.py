@@ -1,14 +1,17 @@
 """The module that a setting names, new or holding what was learned."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from torch_sarsa.errors import InputError
-from torch_sarsa.settings.options import BASES, LINEAR_VALUES, Settings
+from torch_sarsa.settings.options import BASES, LINEAR_VALUES, OPTIONS, Settings
 from torch_sarsa.values.bases import basis_module
+from torch_sarsa.values.layout import Layout
 from torch_sarsa.values.modules import MLP, ActionValues, Table, Tiles
+from torch_sarsa.values.ordinary import Copies, OneRun, own_module
 from torch_sarsa.values.space import Space
 
 
@@ -24,13 +27,21 @@ def module_with(parameters: Mapping[str, Tensor], settings: Settings, space: Spa
         module = make_module(settings, space, len(some) if callable(settings.values) else 0)
     module.to(some.device, some.dtype)
     for name, tensor in parameters.items():
-        owner, _, attribute = name.rpartition(".")
-        setattr(module.get_submodule(owner), attribute, torch.nn.Parameter(tensor.detach()))
+        module.get_parameter(name).data = tensor.detach().contiguous()
     if carry_gradients(parameters, settings):
         # A parameter is a leaf, at which gradients would stop.
         del module.weight
         module.register_buffer("weight", parameters["weight"])
     return module
+
+
+def module_of_one(parameters: Mapping[str, Tensor], settings: Settings, space: Space) -> OneRun:
+    """Return a plain module on the CPU, with a copy of the parameters of one run."""
+    own = {
+        name: x.detach().cpu().clone(memory_format=torch.contiguous_format) for name, x in parameters.items()
+    }
+    module = module_with(own, settings, space)
+    return module.only_run() if isinstance(module, Copies) else OneRun(module, space)
 
 
 def table_of(parameters: Mapping[str, Tensor], settings: Settings, space: Space) -> Tensor | None:
@@ -56,14 +67,25 @@ def make_module(settings: Settings, space: Space, runs: int) -> ActionValues:
     if settings.values in BASES:
         return basis_module(settings, space, runs)
     if settings.values == "mlp":
-        return MLP(space, runs, hidden=settings.hidden or 1, q_init=settings.q_init)
+        sizes = {name: settings[name] for name in ("hidden", "activation")}
+        return MLP(space, runs, q_init=settings.q_init, **sizes)
     if not callable(settings.values):
         raise InputError(f"This run used your own module {settings.values}; name it again with values=.")
-    if isinstance(settings.values, torch.nn.Module):
-        raise InputError(
-            "values takes the class or a function of (space, runs), not a module that is already made."
-        )
-    module: ActionValues = settings.values(space, runs)
-    if not isinstance(module, torch.nn.Module):
-        raise InputError(f"values must make a torch module from (space, runs), not {type(module).__name__}.")
-    return module
+    return own_module(settings.values, space, runs)
+
+
+def network_start(
+    each_run: Sequence[Settings], seeds: Sequence[int], space: Space, dtype: torch.dtype
+) -> tuple[Layout, Tensor]:
+    """Return the layout of these runs' networks, and their [N, P] weights, each drawn from its own seed."""
+    like, rows = each_run[0], []
+    key = space, dtype, like.optimizer, *(like[name] for name, x in OPTIONS.items() if x.group == "Values")
+    with torch.random.fork_rng(devices=[]):
+        make = partial(make_module, like, space)
+        # Checkpoints of format 1 hold the weights that RMSProp learned in the module's own order.
+        plain = like.optimizer == "rmsprop" and not isinstance(make(1), Copies)
+        layout = Layout(make, len(seeds), space, None if any(map(callable, key)) else key, plain)
+        for settings, seed in zip(each_run, seeds, strict=True):
+            torch.default_generator.manual_seed(seed)
+            rows.append(layout.row_of(dict(make_module(settings, space, 1).named_parameters())))
+    return layout, torch.cat(rows).to(dtype)

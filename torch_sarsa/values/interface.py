@@ -3,15 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
+import torch
 from torch import Tensor
 
-from torch_sarsa.engine import State, pick
+from torch_sarsa.engine import State, keys, pick
 
 
 class Values(State, ABC):
     """Q for N runs. A `state` here is what `encode` makes of an observation, and `action` is [N]."""
 
     n_actions: int
+    # The shape and type of one run's state.
+    state_form: tuple[tuple[int, ...], torch.dtype]
 
     @abstractmethod
     def encode(self, observation: Tensor) -> Tensor:
@@ -42,3 +45,43 @@ class Values(State, ABC):
         """Return the [N, A] values by which a target picks actions, and those by which it values them."""
         q = self(state)
         return q, q
+
+
+class DoubledValues(Values):
+    """Two estimates that act as their mean.
+
+    Attributes:
+        side: [N], which of them is updated and picks the actions of a target. The other values those actions.
+    """
+
+    saved = keys(side=None)
+    side: Tensor
+
+
+class TracedValues(Values):
+    """Values with eligibility traces. A pair has T of them: one for each active tile, or one in a network.
+
+    Attributes:
+        scale: [N], a factor of every eligibility. Setting it to 0 cuts the traces.
+    """
+
+    scale: Tensor
+
+    @abstractmethod
+    def eligibility(self, state: Tensor, action: Tensor) -> Tensor:
+        """Return [N, T]."""
+
+    @abstractmethod
+    def raise_traces(self, state: Tensor, action: Tensor, by: Tensor, shift: Tensor | None = None) -> None:
+        """Add `by` [N, 1] or [N, T] to the pair's eligibilities, and `shift` [N] to its weights alone. Once a step."""
+
+    @abstractmethod
+    def move_traced(self, error: Tensor, alpha: Tensor, decay: Tensor) -> None:
+        """Move every weight by α times the error times its eligibility, then decay every eligibility."""
+
+    def share(self, alpha: Tensor) -> Tensor:
+        """Return the step size of one of a pair's T traces, so that α is that of their sum."""
+        return alpha
+
+    def settle_if_due(self) -> None:
+        """Do any bookkeeping that must come before a step's values are read."""

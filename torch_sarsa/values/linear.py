@@ -6,7 +6,7 @@ from torch import Tensor
 from torch_sarsa.engine import Memory, keys, ordered_sum
 from torch_sarsa.rules.targets import moved_toward
 from torch_sarsa.values.features import Features
-from torch_sarsa.values.interface import Values
+from torch_sarsa.values.interface import DoubledValues, Values
 
 
 class Linear(Values):
@@ -16,6 +16,7 @@ class Linear(Values):
 
     def __init__(self, features: Features, weight: Tensor) -> None:
         self.features, self.weight, self.n_actions = features, Memory(weight), weight.shape[-1]
+        self.state_form = (features.tilings,), torch.int32
 
     def encode(self, observation: Tensor) -> Tensor:
         return self.features(observation)
@@ -46,14 +47,8 @@ class Linear(Values):
         return alpha if self.features.tilings == 1 else alpha * (1 / self.features.tilings)
 
 
-class Doubled(Linear):
-    """Two estimates, one after the other in memory, that act as their mean.
-
-    Attributes:
-        side: [N], which of them is updated and picks the actions of a target. The other values those actions.
-    """
-
-    saved = keys(side=None)
+class Doubled(Linear, DoubledValues):
+    """The two estimates lie one after the other in memory."""
 
     def __init__(self, features: Features, weight: Tensor) -> None:
         super().__init__(features, weight.repeat(1, 2, 1))

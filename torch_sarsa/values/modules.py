@@ -6,8 +6,10 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from torch_sarsa.engine import ordered_sum
+from torch_sarsa.engine.interpreter import along_runs
+from torch_sarsa.errors import unknown
 from torch_sarsa.values.features import Counts, Features
-from torch_sarsa.values.linear import Linear
 from torch_sarsa.values.space import Space
 
 
@@ -29,9 +31,9 @@ class LinearValues(ActionValues):
         self.weight = nn.Parameter(torch.full((runs, features.size, n_actions), start, dtype=torch.float64))
 
     def forward(self, observation: Tensor) -> Tensor:
-        return Linear(self.features, self.weight)(
-            self.features(observation.expand(len(self.weight), *observation.shape[1:]))
-        )
+        active = self.features(observation.expand(len(self.weight), *observation.shape[1:]))
+        runs = along_runs(torch.arange(len(active), device=active.device), active.ndim)
+        return ordered_sum(self.weight[runs, active].mT)
 
 
 class Table(LinearValues):
@@ -59,24 +61,57 @@ class Tiles(LinearValues):
         super().__init__(space.features(bins, tilings, max_tiles), space.n_actions, runs, q_init)
 
 
-class MLP(ActionValues):
-    """Rectified units, in one hidden layer or in one for each count of `hidden`. Values start at `q_init`."""
+def bump(x: Tensor) -> Tensor:
+    """Return 1 / (1 + x⁴). Few such units are active at once, so a step changes little elsewhere.
 
-    def __init__(self, space: Space, runs: int = 1, *, hidden: Counts = 32, q_init: float = 0.0) -> None:
+    They are the elephant units of Lan & Mahmood (2023).
+    """
+    return (1 + x.square().square()).reciprocal()
+
+
+ACTIVATIONS = {"bump": bump, "relu": torch.relu, "tanh": torch.tanh}
+# How many times its own width a bump's input varies at the start.
+BUMP_SPREAD = 6
+
+
+class MLP(ActionValues):
+    """One hidden layer, or one for each count of `hidden`. Values start at `q_init`."""
+
+    def __init__(
+        self,
+        space: Space,
+        runs: int = 1,
+        *,
+        hidden: Counts = 32,
+        q_init: float = 0.0,
+        activation: str = "relu",
+    ) -> None:
         super().__init__()
-        self.space = space
+        if activation not in ACTIVATIONS:
+            raise unknown("activation", activation, ACTIVATIONS)
+        self.space, self.activation, bumps = space, ACTIVATIONS[activation], activation == "bump"
         sizes = tuple(hidden) if isinstance(hidden, tuple | list) else (hidden,)
         spread = 1 if space.n_states else 2 / math.sqrt(space.n_inputs)
 
-        def normal(rows: int, columns: int, spread: float) -> nn.Parameter:
+        def weights(rows: int, columns: int, spread: float, active: int) -> nn.Parameter:
+            spread = BUMP_SPREAD / math.sqrt(active) if bumps else spread
             return nn.Parameter(torch.randn(runs, rows, columns, dtype=torch.float64) * spread)
 
-        self.hidden_weight = normal(space.n_inputs, sizes[0], spread)
-        self.hidden_bias = normal(1, sizes[0], not space.n_states)
-        self.later_weights = nn.ParameterList(normal(a, b, math.sqrt(2 / a)) for a, b in pairwise(sizes))
-        self.later_biases = nn.ParameterList(normal(1, size, 0) for size in sizes[1:])
+        def biases(size: int, spread: float) -> nn.Parameter:
+            start = torch.empty(runs, 1, size, dtype=torch.float64)
+            return nn.Parameter(
+                start.uniform_(-BUMP_SPREAD, BUMP_SPREAD) if bumps else start.normal_() * spread
+            )
+
+        self.hidden_weight = weights(space.n_inputs, sizes[0], spread, len(space.ranges or [1]))
+        self.hidden_bias = biases(sizes[0], not space.n_states)
+        self.later_weights = nn.ParameterList(weights(a, b, math.sqrt(2 / a), a) for a, b in pairwise(sizes))
+        self.later_biases = nn.ParameterList(biases(size, 0) for size in sizes[1:])
         self.weight = nn.Parameter(torch.zeros(runs, sizes[-1], space.n_actions, dtype=torch.float64))
-        self.bias = nn.Parameter(torch.full((runs, 1, space.n_actions), q_init, dtype=torch.float64))
+        # A bias that learned would move the values of all states at once, which bumps are meant not to do.
+        self.bias = nn.Parameter(
+            torch.full((runs, 1, space.n_actions), q_init, dtype=torch.float64), not bumps
+        )
 
     def forward(self, observation: Tensor) -> Tensor:
         if self.space.n_states:
@@ -87,5 +122,5 @@ class MLP(ActionValues):
             inputs = self.space.inputs(observation, self.weight.dtype)
             hidden = torch.baddbmm(self.hidden_bias, inputs, self.hidden_weight)
         for bias, weight in zip(self.later_biases, self.later_weights, strict=True):
-            hidden = torch.baddbmm(bias, hidden.relu(), weight)
-        return torch.baddbmm(self.bias, hidden.relu(), self.weight)
+            hidden = torch.baddbmm(bias, self.activation(hidden), weight)
+        return torch.baddbmm(self.bias, self.activation(hidden), self.weight)

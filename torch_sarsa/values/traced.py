@@ -5,6 +5,7 @@ from torch import Tensor
 
 from torch_sarsa.engine import Memory, keys, repeat, when
 from torch_sarsa.values.features import Features
+from torch_sarsa.values.interface import TracedValues
 from torch_sarsa.values.linear import Linear
 
 # For each precision: the scale below which the sums are settled, and the trace below which a pair is dropped.
@@ -12,7 +13,7 @@ from torch_sarsa.values.linear import Linear
 LIMITS = {torch.float64: (1e-4, 1e-14), torch.float32: (0.1, 1e-8)}
 
 
-class Traced(Linear):
+class Traced(Linear, TracedValues):
     """Weights with eligibility traces, kept lazily so that a step costs the same whatever the table's size.
 
     After Wiering & Schmidhuber (1998), "Fast online Q(λ)". A weight is `weight + gain * trace`, and its
@@ -35,11 +36,9 @@ class Traced(Linear):
         return self.weight[index] + self.gain.view(-1, *[1] * (trace.ndim - 1)) * trace
 
     def eligibility(self, state: Tensor, action: Tensor) -> Tensor:
-        """Return [N, T]."""
         return self.scale[:, None] * self.trace[self.pair(state, action)]
 
     def raise_traces(self, state: Tensor, action: Tensor, by: Tensor, shift: Tensor | None = None) -> None:
-        """Add `by` [N, T] to the pair's eligibilities, and `shift` [N] to its weights alone."""
         pair = self.pair(state, action)
         old, rise = self.trace[pair], by * (1 / self.scale)[:, None]
         weight = self.weight[pair] - self.gain[:, None] * rise
@@ -51,9 +50,8 @@ class Traced(Linear):
         ):
             when(is_new, lambda index=index: self._list(index))  # type: ignore[misc]
 
-    def move_traced(self, size: Tensor, decay: Tensor) -> None:
-        """Add `size` times its eligibility to every weight, then decay every eligibility."""
-        self.gain, self.scale = self.gain + size * self.scale, self.scale * decay
+    def move_traced(self, error: Tensor, alpha: Tensor, decay: Tensor) -> None:
+        self.gain, self.scale = self.gain + alpha * error * self.scale, self.scale * decay
 
     def settle_if_due(self) -> None:
         """Fold gain and scale into the listed pairs before the scale gets small enough to cost precision."""

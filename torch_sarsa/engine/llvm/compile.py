@@ -11,6 +11,7 @@ import torch
 from llvmlite import binding as llvm
 from torch import Tensor
 
+from torch_sarsa.engine.llvm.blocks import Blocks
 from torch_sarsa.engine.llvm.lanes import Lanes
 from torch_sarsa.engine.llvm.single import Single
 from torch_sarsa.engine.program import Program
@@ -21,6 +22,8 @@ STEP_COST = {1: 1.0, 4: 2.4, 8: 3.2, 16: 5.0}
 
 
 def lower(program: Program, lanes: int) -> str:
+    if any(slot.rows for slot in program.slots):
+        return Blocks(program).text()
     return (Single(program) if lanes == 1 else Lanes(program, lanes)).text()
 
 

@@ -67,7 +67,13 @@ def integers(numbers: Iterable[int], element: str = "i32") -> Value:
 
 
 class Builder:
-    """Appends instructions. Nothing is marked fast-math, so every result is the IEEE one that torch gives."""
+    """Appends instructions. Nothing is marked fast-math, so every result is the IEEE one that torch gives.
+
+    Attributes:
+        contracts: a product and a sum of vectors may become one instruction, which rounds once.
+    """
+
+    contracts = False
 
     def __init__(self) -> None:
         self.lines: list[str] = []
@@ -92,10 +98,10 @@ class Builder:
         self._allocations.append(f"{name} = alloca {type}, align 64")
         return Value(name, "ptr")
 
-    def call(self, name: str, element: str, size: int, *args: Value) -> Value:
+    def call(self, name: str, element: str, size: int, *args: Value, flags: str = "") -> Value:
         result = type_of(element, size)
         self.declarations[f"declare {result} @llvm.{name}({', '.join(arg.type for arg in args)})"] = None
-        text = f"call {result} @llvm.{name}({', '.join(map(str, args))})"
+        text = f"call {flags}{result} @llvm.{name}({', '.join(map(str, args))})"
         if element != "void":
             return self.emit(text, element, size)
         self.lines.append(text)
@@ -108,8 +114,8 @@ class Builder:
         offset = constant(offset, "i64") if isinstance(offset, int) else offset
         return self.emit(f"getelementptr {element}, {base}, {offset}", "ptr", offset.size)
 
-    def load(self, place: Value, element: str, size: int = 1) -> Value:
-        return self.emit(f"load {type_of(element, size)}, {place}, align 1", element, size)
+    def load(self, place: Value, element: str, size: int = 1, flags: str = "") -> Value:
+        return self.emit(f"load {flags}{type_of(element, size)}, {place}, align 1", element, size)
 
     def store(self, value: Value, place: Value) -> None:
         self.lines.append(f"store {value}, {place}, align 1")
@@ -211,6 +217,7 @@ class Builder:
             lowest = self.apply("and", self.apply("eq", x, -(2 ** (x.bits - 1))), self.apply("eq", y, -1))
             y = self.select(self.apply("or", self.apply("eq", y, 0), lowest), like(y, 1), y)
         verb = ON_FLOATS[op] if x.floating else ON_INTEGERS.get(op, op)
+        verb += " contract" * (self.contracts and x.floating and x.size > 1)
         return self.emit(f"{verb} {x}, {y.name}", x.element, x.size)
 
     def _unless_zero(self, op: str, x: Value) -> Value:

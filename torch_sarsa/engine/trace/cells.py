@@ -16,6 +16,7 @@ from torch import Tensor
 
 from torch_sarsa.engine.interpreter import LOCAL_CHANGED
 from torch_sarsa.engine.program import DTYPES, MixesRuns, Node, Unsupported
+from torch_sarsa.engine.weights import SHORTEST_ROW
 from torch_sarsa.errors import InputError, users_line
 
 MAX_CONSTANT = 100_000
@@ -186,6 +187,12 @@ class Tracker:
                 raise MixesRuns(MIXED)
             node = self.node(op, dtype, tuple([cell.node for cell in group]))
             results.append(Cell(node, runs.pop() if runs else None))
+        # Of a batch of rows, the last axis but for those of length 1.
+        if (length := next((n for n in shape[:0:-1] if n > 1), 0)) >= SHORTEST_ROW:
+            for start in range(0, len(results), length):
+                peers = tuple([cell.node for cell in results[start : start + length]])
+                for node in peers:
+                    node.peers = node.peers or (peers if node.args else ())
         return np.array(results, object).reshape(shape)
 
     def _constants(self, tensor: Tensor, dtype: torch.dtype) -> Cells:

@@ -12,6 +12,7 @@ from torch_sarsa.engine.program import Unsupported
 from torch_sarsa.engine.trace.cells import Tracker
 from torch_sarsa.engine.trace.decompositions import DECOMPOSITIONS
 from torch_sarsa.engine.trace.indexing import MOVES, indexed
+from torch_sarsa.engine.trace.layers import LAYERS
 
 # ATen name: node. Operands take the type of the result, but those of comparisons take their common type.
 PRIMITIVES = {
@@ -87,10 +88,10 @@ class Operations(TorchDispatchMode):
 
     def _apply(self, name: str, op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         tracker = self.tracker
-        if name in DECOMPOSITIONS:
+        if decomposed := DECOMPOSITIONS.get(name) or LAYERS.get(name):
             with self:
                 try:
-                    result = DECOMPOSITIONS[name](*args, **kwargs)
+                    result = decomposed(*args, **kwargs)
                 except TypeError as error:
                     raise Unsupported(f"it uses a form of torch.{name} that the engine lacks") from error
             if result is not NotImplemented:

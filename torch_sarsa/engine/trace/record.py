@@ -14,6 +14,7 @@ from torch_sarsa.engine.program import Branch, Node, Program, Read, Slot, Statem
 from torch_sarsa.engine.state import State, is_ours
 from torch_sarsa.engine.trace.cells import Tracker
 from torch_sarsa.engine.trace.operations import Escapes, Operations
+from torch_sarsa.engine.weights import Weights
 from torch_sarsa.errors import InputError, users_line
 
 
@@ -68,7 +69,8 @@ class Recorder(Interpreter):
         for _, owner, name, value in state.walk():
             if isinstance(value, Memory):
                 self._memories[id(value)] = len(self.slots)
-                self.slots.append(Slot(value.tensor.dtype, value.shape.numel(), False, value.shared))
+                rows = value.rows if isinstance(value, Weights) else ()
+                self.slots.append(Slot(value.tensor.dtype, value.shape.numel(), False, value.shared, rows))
             elif isinstance(value, Tensor):
                 self._variables[id(owner), name] = len(self.slots), value.shape[1:]
                 self.slots.append(Slot(value.dtype, value.shape[1:].numel(), True))
