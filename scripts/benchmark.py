@@ -18,22 +18,8 @@ from suites.models import models
 from suites.simulators import simulators
 from suites.stepping import stepping
 
-SUITES = {
-    suite.__name__: suite
-    for suite in (
-        headline,
-        methods,
-        shapes,
-        simulators,
-        stepping,
-        studies,
-        growth,
-        commands,
-        models,
-        learners,
-        learning,
-    )
-}
+TRAINING = (headline, methods, shapes, simulators, learners, stepping)
+SUITES = {suite.__name__: suite for suite in (*TRAINING, studies, growth, commands, models, learning)}
 
 
 def main() -> None:

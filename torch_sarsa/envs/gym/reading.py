@@ -12,6 +12,7 @@ from gymnasium.envs.toy_text import TaxiEnv
 from torch_sarsa.envs.gym.calls import Env, Resetter, layers, mask_method, own_generators
 from torch_sarsa.envs.gym.live import LiveMaker
 from torch_sarsa.envs.gym.request import Request
+from torch_sarsa.envs.gym.stand_ins import STAND_INS
 from torch_sarsa.envs.gym.toy_text import ACTIONS
 from torch_sarsa.envs.observed.first_seen import MAX_NUMBERS, MAX_STATES, FirstSeen
 from torch_sarsa.envs.observed.forms import Forms
@@ -19,15 +20,10 @@ from torch_sarsa.envs.observed.generators import Generators
 from torch_sarsa.envs.observed.masks import PLACES, given_mask, legal_actions
 from torch_sarsa.envs.observed.spaces import MAX_INDEX, Numbers, modern, numbers_of
 from torch_sarsa.envs.task import Continuous, LiveTask
+from torch_sarsa.envs.textbook.cart_pole import CART_SPEED, POLE_SPEED
 from torch_sarsa.errors import InputError, failure
 
-# CartPole's space leaves these unbounded; a pole that has not yet fallen seldom exceeds them.
-CART_SPEED, POLE_SPEED = 3.0, 3.5
-_ACTION_LABELS = {known.__name__: labels for known, labels in ACTIONS.items()} | {
-    "BlackjackEnv": ("stick", "hit"),
-    "CartPoleEnv": ("left", "right"),
-    "MountainCarEnv": ("reverse", "coast", "forward"),
-}
+_ACTION_LABELS = ACTIONS | {known: simulator.action_names for known, (simulator, _) in STAND_INS.items()}
 
 
 def live_task(
@@ -145,9 +141,8 @@ def _ranges(env: Env, numbers: Numbers) -> tuple[tuple[float, float], ...]:
     return tuple((float(low), float(high + (low == high))) for low, high in numbers.ranges)
 
 
-def _action_labels(env: Env) -> tuple[str, ...] | None:
-    core = type(layers(env)[-1])
-    labels = _ACTION_LABELS.get(core.__name__) if core.__module__.startswith("gymnasium.") else None
+def _action_labels(env: Env) -> Sequence[str] | None:
+    labels = _ACTION_LABELS.get(type(layers(env)[-1]))
     remapped = any(isinstance(part, gymnasium.ActionWrapper) for part in layers(env))
     fits = labels and env.action_space == gymnasium.spaces.Discrete(len(labels))
     return labels if fits and not remapped else None

@@ -97,7 +97,7 @@ class _Search:
         except Stray as stray:
             raise InputError(f"{stray}{origin(int(rng.row[stray.run]))}") from None
         except InputError as error:
-            if rng.drew_reals and not isinstance(error.__cause__, Violated):
+            if rng.drew_reals and not isinstance(error.__cause__, Violated | IndexError):
                 raise NoModel(NOT_COUNTABLE) from None
             raise
 

@@ -25,9 +25,11 @@ class Held(State):
 
 
 class SimulatorEnvironment(Environment):
-    """Attributes:
-    allowed: [N, A], the legal actions in the present state, where some are not.
-    tables: the simulator's own memories, which a kernel must be given.
+    """Holds a simulator's state between steps, and counts them.
+
+    Attributes:
+        allowed: [N, A], the legal actions in the present state, where some are not.
+        tables: the simulator's own memories, which a kernel must be given.
     """
 
     saved = keys("allowed", held="")

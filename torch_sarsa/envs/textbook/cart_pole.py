@@ -14,7 +14,8 @@ from torch_sarsa.rules.draws import Draws
 TRACK, TILT, SECONDS = 2.4, math.radians(12), 0.02
 GRAVITY, CART_MASS, POLE_MASS = 9.8, 1.0, 0.1
 # The speeds have no bound, but seldom exceed these while the pole is up.
-USUAL = (TRACK, 3.0, TILT, 3.5)
+CART_SPEED, POLE_SPEED = 3.0, 3.5
+USUAL = (TRACK, CART_SPEED, TILT, POLE_SPEED)
 BOUNDS = np.array([2 * TRACK, math.inf, 2 * TILT, math.inf])
 
 State = tuple[Tensor, ...]
