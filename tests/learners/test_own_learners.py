@@ -70,7 +70,7 @@ def test_sarsa_gives_the_built_ins_bits_with_masks_and_schedules(options):
         ("Taxi-v4", Sarsa, {"live": True, "action_mask": True}),
         ("mountain-car", Sarsa, {"values": "table", "bins": 5}),
         ("mountain-car", AnySarsa, {"values": "tiles", "tilings": 2}),
-        ("windy", AnySarsa, {"values": "mlp", "hidden": 4, "alpha": 0.01}),
+        ("windy", AnySarsa, {"values": "mlp", "hidden": 4, "alpha": 0.01, "lam": "none"}),
     ],
 )
 def test_it_does_so_live_on_cells_on_tiles_and_with_a_network(env, own, options):
@@ -113,7 +113,7 @@ def test_an_agent_takes_it_and_can_be_pickled():
     assert copy.q.tolist() == [[0, 1.4], [2, 0], [0, 0]]
     copy.update(0, 1, 0, 1, terminated=True)
     assert copy.q[0, 1] == 0.7
-    with pytest.raises(ts.InputError, match="cannot be set"):
+    with pytest.raises(ts.InputError, match="can be set"):
         copy.q = torch.zeros(3, 2)
 
 

@@ -37,7 +37,7 @@ def boltzmann(q, mask, temperature):
 
 
 def unfusable(next: ts.Next):
-    return expectation(next) + 0 * next.q[:, 0].erf()
+    return expectation(next) + 0 * next.q[:, 0].lgamma()
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_a_rule_that_writes_into_its_input_does_not_change_the_table():
 
 
 def test_an_operation_that_the_engine_lacks_is_named_and_run_eagerly():
-    with pytest.warns(ts.SlowEngineWarning, match=r"unfusable cannot be fused.*erf"):
+    with pytest.warns(ts.SlowEngineWarning, match=r"unfusable cannot be fused.*lgamma"):
         result = train(MODEL, algo=unfusable, **JOB)
 
     assert result.engine == "eager"
@@ -127,9 +127,9 @@ def test_an_operation_that_the_engine_lacks_is_named_and_run_eagerly():
 
 
 def test_engine_fused_refuses_instead():
-    with pytest.raises(ts.InputError, match=r"engine fused is not possible.*erf"):
+    with pytest.raises(ts.InputError, match=r"engine fused is not possible.*lgamma"):
         train(MODEL, algo=unfusable, engine="fused", **JOB)
-    with pytest.raises(ts.InputError, match=r"engine fused is not possible.*erf"):
+    with pytest.raises(ts.InputError, match=r"engine fused is not possible.*lgamma"):
         ts.Agent(2, 2, algo=unfusable, engine="fused")
 
 
