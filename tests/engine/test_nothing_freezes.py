@@ -82,7 +82,7 @@ LACKS = {
     "torch.randn_like": lambda q: torch.randn_like(q[:, 0]),
     "torch.multinomial": lambda q: q.softmax(-1).multinomial(1)[:, 0],
     "torch.normal_": lambda q: q[:, 0].normal_(),
-    "torch.erf": lambda q: q[:, 0].erf(),
+    "torch.lgamma": lambda q: q[:, 0].lgamma(),
     "torch.round": lambda q: q[:, 0].round(decimals=2),
     "torch.scatter": lambda q: q.scatter(1, q[:, :1].long(), 2.0, reduce="multiply")[:, 0],
     "torch.float16": lambda q: q[:, 0].half(),

@@ -271,7 +271,7 @@ def test_a_mistake_is_named_with_its_file_and_line(body, cause, engine):
         (lambda self, step: step.reward * (next(TICKS) < 5000), "changes TICKS in Python"),
         (lambda self, step: step.reward * TIMER.rate(), "changes TIMER.ticks in Python"),
         (lambda self, step: TOTAL.add_(1) * step.reward, "changes a tensor from outside"),
-        (lambda self, step: step.reward.erf(), r"line \d+: it uses torch.erf"),
+        (lambda self, step: step.reward.lgamma(), r"line \d+: it uses torch.lgamma"),
     ],
 )
 def test_what_a_kernel_cannot_do_runs_eagerly_and_says_why(body, cause):
