@@ -31,7 +31,15 @@ class Normalised(Sgd):
 
     The gradient of the hidden layers grows with the weights V of the last one. So it counts 0.3 / mean(V²) times,
     and the hidden layers take the same share of a step whatever the size of the rewards.
+
+    Linear values are divided by the longest so far. A step size for each state would shift the weight that states
+    get from how often they are met, on which it rests that linear SARSA stays bounded (Sutton & Barto, 9.4).
     """
+
+    saved = keys("longest")
+
+    def __init__(self, weight: Weights) -> None:
+        self.longest = weight.tensor.new_zeros(len(weight.tensor))
 
     def direction(self, layout: Layout, weight: Tensor, gradient: list[Tensor], by: Tensor) -> Tensor:
         shares = [torch.ones_like(by)] * len(gradient)
@@ -42,6 +50,8 @@ class Normalised(Sgd):
                 if place != layout.output and part.size != layout.n_actions:
                     shares[place] = hidden
         length = sum(share * _squared_length(part) for share, part in zip(shares, gradient, strict=True))
+        if len(gradient) == 1:
+            length = self.longest = torch.maximum(self.longest, length)
         size = by / (length + NEGLIGIBLE)
         return layout.joined(
             [part.flatten(1) * (size * share)[:, None] for share, part in zip(shares, gradient, strict=True)]
