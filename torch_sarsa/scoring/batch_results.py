@@ -75,6 +75,7 @@ def batch_results(session: Session) -> Tensors:
         "episode_bins": bins,
         "step_bins": tally.step_bins.tensor.cpu(),
         "sound": sound,
+        "value_bound": torch.from_numpy(session.value_bound()),
         **prefixed("score.", scores),
         **prefixed("values.", session.parameters()),
         **({} if loop.tried is None else {"tried": loop.tried.tensor}),

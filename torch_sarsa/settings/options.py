@@ -118,7 +118,7 @@ class Settings:
         "Values", whole(64, 2**24), "N", "Tiles beyond this many are hashed into this many (131,072)."
     )
     order: int | None = _option(
-        "Values", whole(1, 256), "N", "Highest frequency of the Fourier basis (7, or less for many numbers)."
+        "Values", whole(1, 256), "N", "Highest frequency of the Fourier basis (15, or less for many numbers)."
     )
     hidden: int | tuple[int, ...] | None = _option(
         "Values", sizes(4096), "N", "Hidden units of the mlp; 64x64 is two layers."

@@ -120,12 +120,15 @@ class Session:
         """Return [N, bins], false from the bin on in which a run diverged."""
         step_bins = self.loop.tally.step_bins.tensor[:, : bins.stop].cpu().numpy()
         largest, total = (step_bins[..., STEP_COLUMNS.index(name)] for name in ("td_max", "td_abs"))
-        reward = self.loop.env.largest_reward.cpu().numpy()
-        bound = DIVERGED * (self._start_size + reward * self._horizon)
+        bound = DIVERGED * self.value_bound()
         # The bins are float32, in which a sound error of a task with vast rewards is infinite too.
         bound[bound > np.finfo(np.float32).max] = np.inf
         fine = (largest <= bound[:, None]) & (total == total)
         return torch.from_numpy(fine if fine.all() else np.logical_and.accumulate(fine, 1))[:, bins]
+
+    def value_bound(self) -> np.ndarray:
+        """Return [N], a size that no sound value exceeds."""
+        return np.asarray(self._start_size + self.loop.env.largest_reward.cpu().numpy() * self._horizon)
 
     def close(self) -> None:
         if self.stepper:
