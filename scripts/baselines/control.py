@@ -67,7 +67,11 @@ def controls(sin: Any, cos: Any, least: Any, most: Any, compiled: Any) -> dict[s
         return lambda a, b, c, d: (size * a, size * b, size * c, size * d)
 
     tasks = {
-        "CartPole-v1": (around_0(0.05), pole, lambda s: (s[0] / 2.4, s[1] / 3, s[2] * (15 / math.pi), s[3] / 3.5)),
+        "CartPole-v1": (
+            around_0(0.05),
+            pole,
+            lambda s: (s[0] / 2.4, s[1] / 3, s[2] * (15 / math.pi), s[3] / 3.5),
+        ),
         "MountainCar-v0": (
             lambda a, b, c, d: (0.1 * a - 0.5, 0 * b, c, d),
             car,

@@ -37,7 +37,9 @@ def network_trainer(name: str) -> Callable[[int, int], jax.Array]:
         weights = weights[0] + move * traces[0], weights[1] + move * traces[1]
         ended, start = terminated | (length + 1 == task.limit), task.start(*(2 * draws[2:6] - 1))
         state, action = jax.tree.map(
-            partial(jnp.where, ended), (start, choose(values(weights, start), *draws[6:])), (reached, following)
+            partial(jnp.where, ended),
+            (start, choose(values(weights, start), *draws[6:])),
+            (reached, following),
         )
         traces = jax.tree.map(lambda trace: trace * (GAMMA * LAM * ~ended), traces)
         carry = weights, traces, state, action, (earned + reward) * ~ended, (length + 1) * ~ended

@@ -4,12 +4,15 @@ from collections.abc import Callable
 from traceback import extract_tb
 from typing import Any
 
+from torch import nn
+
 from torch_sarsa.engine.interpreter import Violated
 from torch_sarsa.engine.program import Unsupported
 from torch_sarsa.errors import InputError, failure, users_line
 
 
 def name_of(function: Any) -> str:
+    function = type(function) if isinstance(function, nn.Module) else function
     return str(getattr(function, "__qualname__", function)).rpartition("<locals>.")[2]
 
 

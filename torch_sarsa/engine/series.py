@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import torch
+from numpy.polynomial import Polynomial
 from torch import Tensor
 
 from torch_sarsa.engine.interpreter import interpreter
@@ -57,7 +58,7 @@ def sine(x: Tensor, quarter_turns: int = 0) -> Tensor:
     shifted = rest * (2 / math.pi) + ROUNDER
     for part in QUARTER_TURN:
         rest = rest - (shifted - ROUNDER) * part
-    terms = [(-1) ** (k // 2) / math.factorial(k) for k in range(18)]
+    terms = [(-1) ** (k // 2) / math.factorial(k) for k in range(18 if x.dtype == torch.float64 else 10)]
     square, quadrant = rest * rest, shifted.view(torch.int64) + quarter_turns
     cos, sin = (1 + square * _polynomial(square, terms[first::2]) for first in (2, 3))
     size = torch.where(quadrant & 1 == 0, rest * sin, cos)
@@ -65,6 +66,18 @@ def sine(x: Tensor, quarter_turns: int = 0) -> Tensor:
     exact = interpreter().reduce(("sin", "cos")[quarter_turns], torch.where(far, x, 0)[..., None])
     assert exact is not None
     return torch.where(far, exact, near)
+
+
+def tanh(x: Tensor) -> Tensor:
+    """Return Lambert's continued fraction x / (1 + x² / (3 + x² / (5 + …))), as a ratio of two polynomials."""
+    depth, reach = (30, 19.5) if x.dtype == torch.float64 else (13, 9.1)
+    above, below = Polynomial([0.0]), Polynomial([1.0])
+    for odd in range(2 * depth - 1, 1, -2):
+        above, below = Polynomial([0, 1 / odd / (odd - 2)]) * below, below + above
+    near = torch.where(x.abs() > reach, reach, x)
+    top, bottom = (_polynomial(near * near, each.coef.tolist()) for each in (below, below + above))
+    ratio = x * top / bottom
+    return torch.where(ratio > 1, 1.0, torch.where(ratio < -1, -1.0, ratio))
 
 
 def small_cosine(x: Tensor) -> Tensor:

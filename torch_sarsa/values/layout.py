@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from torch_sarsa.engine.interpreter import interpreter
+from torch_sarsa.engine.trace.record import by_run
 from torch_sarsa.engine.weights import BLOCK, SHORTEST_ROW
 from torch_sarsa.errors import InputError
 from torch_sarsa.values.space import Space
@@ -88,23 +88,23 @@ class Layout:
 
     def values(self, weight: Tensor, state: Tensor) -> Tensor:
         """Return Q(S, ·), [N, A]."""
-        return torch.cat([self._forward(self.split(w), x) for w, x in _groups(weight, state)])
+        return by_run(lambda w, x: [self._forward(self.split(w), x)], weight, state)[0]
 
     def gradient(self, weight: Tensor, state: Tensor, action: Tensor) -> tuple[Tensor, list[Tensor]]:
         """Return Q(S, ·), and the gradient of Q(S, A) in each part: 0 where it is frozen or unused."""
-        found = []
-        for w, x, a in _groups(weight, state, action):
-            pieces = [piece.detach().requires_grad_() for piece in self.split(w)]
-            with torch.enable_grad():
-                q = self._forward(pieces, x)
-                value = (q * (torch.arange(self.n_actions, device=q.device) == a[:, None])).sum()
-                slopes = torch.autograd.grad(value, pieces, materialize_grads=True)
-            kept = [
-                x if part.learns else torch.zeros_like(x) for part, x in zip(self.parts, slopes, strict=True)
-            ]
-            found.append([q.detach(), *kept])
-        q, *gradient = map(torch.cat, zip(*found, strict=True))
+        q, *gradient = by_run(self._differentiated, weight, state, action)
         return q, gradient
+
+    def _differentiated(self, weight: Tensor, state: Tensor, action: Tensor) -> list[Tensor]:
+        pieces = [piece.detach() for piece in self.split(weight)]
+        learned = [
+            piece.requires_grad_() for part, piece in zip(self.parts, pieces, strict=True) if part.learns
+        ]
+        with torch.enable_grad():
+            q = self._forward(pieces, state)
+            value = (q * (torch.arange(self.n_actions, device=q.device) == action[:, None])).sum()
+            found = iter(torch.autograd.grad(value, learned, materialize_grads=True))
+        return [q.detach(), *(next(found) if x.requires_grad else torch.zeros_like(x) for x in pieces)]
 
     def _forward(self, pieces: list[Tensor], state: Tensor) -> Tensor:
         module = self.modules[len(state)].to(state.device, pieces[0].dtype)
@@ -120,8 +120,3 @@ def _part(name: str, parameter: Tensor, plain: bool, n_states: int | None) -> Pa
     axis = max(reversed(range(1, parameter.ndim)), key=lengths.__getitem__, default=0)
     shape = parameter.movedim(axis, -1).shape[1:] if axis else (1,)
     return Part(name, tuple(shape), axis, parameter.requires_grad)
-
-
-def _groups(*tensors: Tensor) -> list[tuple[Tensor, ...]]:
-    """Return all runs together, or each alone while recording: autograd starts from their sum, which mixes them."""
-    return list(zip(*(x.split(1) for x in tensors), strict=True)) if interpreter().runs else [tensors]

@@ -1,12 +1,12 @@
 """Table, tiles and network as modules with one interface."""
 
 import math
+from functools import reduce
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
-from torch_sarsa.engine import ordered_sum
 from torch_sarsa.engine.interpreter import along_runs
 from torch_sarsa.errors import unknown
 from torch_sarsa.values.features import Counts, Features
@@ -33,7 +33,8 @@ class LinearValues(ActionValues):
     def forward(self, observation: Tensor) -> Tensor:
         active = self.features(observation.expand(len(self.weight), *observation.shape[1:]))
         runs = along_runs(torch.arange(len(active), device=active.device), active.ndim)
-        return ordered_sum(self.weight[runs, active].mT)
+        rows = nn.functional.embedding(active + runs * self.features.size, self.weight.flatten(0, 1))
+        return reduce(torch.add, rows.unbind(-2))
 
 
 class Table(LinearValues):

@@ -9,6 +9,8 @@ from torch_sarsa.values.interface import DoubledValues, TracedValues, Values
 from torch_sarsa.values.layout import Layout
 from torch_sarsa.values.optimizers import Sgd, flushed
 
+SMALLEST_SCALE = 1e-8
+
 
 class Network(Values):
     """A state is the observation as a batch of one: [N, 1] or [N, 1, D]."""
@@ -40,7 +42,10 @@ class Network(Values):
 
 
 class TracedNetwork(Network, TracedValues):
-    """A trace for every weight. The eligibility of a pair is how far a unit step along them moves its value."""
+    """A trace for every weight, which is `scale * trace`, so that decaying them all changes one number.
+
+    The eligibility of a pair is how far a unit step along the traces moves its value.
+    """
 
     saved = keys("trace scale")
 
@@ -55,14 +60,19 @@ class TracedNetwork(Network, TracedValues):
     def raise_traces(self, state: Tensor, action: Tensor, by: Tensor, shift: Tensor | None = None) -> None:
         weight = self.weight[...]
         _, gradient = self.layout.gradient(weight, state, action)
-        rise = self.optimizer.direction(self.layout, weight, gradient, by[:, 0])
-        self.trace[...] = flushed(self.trace[...] * self.scale[:, None] + rise)
+        # Here, and not before the step's values are read: the recorder shares work only within straight code.
+        when(self.scale < SMALLEST_SCALE, self._settle)
+        self.trace[...] += self.optimizer.direction(self.layout, weight, gradient, by[:, 0] / self.scale)
         if shift is not None:
             self.weight[...] = weight + self.optimizer.direction(self.layout, weight, gradient, shift)
 
     def move_traced(self, error: Tensor, alpha: Tensor, decay: Tensor) -> None:
-        self.weight[...] += self.optimizer.change(self.trace[...], error, alpha)
-        self.scale = decay
+        self.weight[...] += self.optimizer.change(self.trace[...], error * self.scale, alpha)
+        self.scale = self.scale * decay
+
+    def _settle(self) -> None:
+        self.trace[...] = flushed(self.trace[...] * self.scale[:, None])
+        self.scale = torch.ones_like(self.scale)
 
 
 class DoubledNetwork(DoubledValues):

@@ -31,9 +31,10 @@ class OneRun(nn.Module):
     def forward(self, observation: Tensor) -> Tensor:
         dtype = next(self.parameters()).dtype
         x = observation.long() if self.space.n_states else observation.to(dtype)
-        if not isinstance(self.module, ActionValues):
-            return self.module(x if self.raw else self.space.inputs(x, dtype))  # type: ignore[no-any-return]
-        return self.module.forward(x[None])[0]
+        if isinstance(self.module, ActionValues):
+            return self.module.forward(x[None])[0]
+        q: Tensor = called(self.module, x if self.raw else self.space.inputs(x, dtype))
+        return q
 
 
 class Copies(ActionValues):
@@ -44,6 +45,7 @@ class Copies(ActionValues):
         self.one, self.vectorises = one.eval(), True
         if not any(parameter.requires_grad for parameter in one.parameters()):
             raise InputError("Your module has no parameter to learn.")
+        _check_shapes(one)
         # A buffer may have been drawn at random, so each run keeps its own.
         for name, tensor in one.state_dict(keep_vars=True).items():
             if tensor.is_floating_point() and not isinstance(tensor, nn.Parameter):
@@ -57,7 +59,7 @@ class Copies(ActionValues):
         if len(observation) > 1 and self.vectorises:
             try:
                 return torch.vmap(call)(parameters, observation)  # type: ignore[no-any-return]
-            except RuntimeError:
+            except InputError:
                 # As where it branches on a value. A true mistake is raised again below.
                 self.vectorises = False
         return torch.stack(
@@ -104,6 +106,24 @@ def takes_runs(make: Any) -> bool:
     return any(p.name == "runs" or p.default is p.empty for p in positional[1:2]) or (
         isinstance(make, type) and issubclass(make, ActionValues)
     )
+
+
+def _check_shapes(one: OneRun) -> None:
+    space = one.space
+    given = "[batch] states" if one.raw and space.n_states else f"[batch, {space.n_inputs}] inputs"
+    rule = f"Your module must turn {given} into [batch, {space.n_actions}] values"
+    try:
+        q = one(
+            torch.tensor(space.ranges).T[[0, 1, 1]]
+            if space.ranges
+            else torch.tensor([0, 0, space.n_inputs - 1])
+        )
+    except InputError as error:
+        raise InputError(f"{rule}, but {error}") from error
+    if not isinstance(q, Tensor) or q.shape != (3, space.n_actions):
+        raise InputError(
+            f"{rule}. For a batch of 3 it gave {list(q.shape) if isinstance(q, Tensor) else type(q).__name__}."
+        )
 
 
 def _started_afresh(module: nn.Module) -> nn.Module:

@@ -36,7 +36,7 @@ class Blocks(Single):
                 self._write(statement)
             else:
                 written = self._written[statement.slot]
-                self._readings[statement] = _Reading(len(self.build.lines), self.values, written)
+                self._readings[statement] = _Reading(len(self.build.lines), self.values.maps[0], written)
                 self.build.lines.append("")
 
     def needs(self, node: Node) -> Sequence[Node]:
@@ -92,7 +92,7 @@ class Blocks(Single):
         place = build.address(self.bases[read.slot], element, start)
         # LLVM would replace a plain load with an earlier one, whose value it must then keep on the stack.
         loaded = build.load(place, element, size, flags="volatile ")
-        if self._written[read.slot] - reading.written > start or reading.scope is not self.values:
+        if self._written[read.slot] - reading.written > start or reading.scope is not self.values.maps[0]:
             build.lines[reading.line] += "\n" + "\n".join(build.lines[-2:])
             build.lines[-2:] = "", ""
         return loaded

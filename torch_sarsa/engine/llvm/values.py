@@ -70,7 +70,7 @@ class Builder:
     """Appends instructions. Nothing is marked fast-math, so every result is the IEEE one that torch gives.
 
     Attributes:
-        contracts: a product and a sum of vectors may become one instruction, which rounds once.
+        contracts: a product and a sum may become one instruction, which rounds once.
     """
 
     contracts = False
@@ -217,7 +217,7 @@ class Builder:
             lowest = self.apply("and", self.apply("eq", x, -(2 ** (x.bits - 1))), self.apply("eq", y, -1))
             y = self.select(self.apply("or", self.apply("eq", y, 0), lowest), like(y, 1), y)
         verb = ON_FLOATS[op] if x.floating else ON_INTEGERS.get(op, op)
-        verb += " contract" * (self.contracts and x.floating and x.size > 1)
+        verb += " contract" * (self.contracts and x.floating)
         return self.emit(f"{verb} {x}, {y.name}", x.element, x.size)
 
     def _unless_zero(self, op: str, x: Value) -> Value:

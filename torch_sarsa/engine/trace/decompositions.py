@@ -11,7 +11,7 @@ from torch import Tensor
 
 from torch_sarsa.engine.program import Unsupported
 from torch_sarsa.engine.rows import ordered_sum, passing
-from torch_sarsa.engine.series import exp, log, sine
+from torch_sarsa.engine.series import exp, log, sine, tanh
 from torch_sarsa.engine.trace.indexing import gather, scatter
 
 Dims = int | list[int] | None
@@ -29,11 +29,6 @@ def expm1(x: Tensor) -> Tensor:
     grown = x.exp()
     near_zero = torch.where(grown == 1, x, (grown - 1) * (x / grown.log()))
     return torch.where(x.abs() < 1, near_zero, grown - 1)
-
-
-def tanh(x: Tensor) -> Tensor:
-    less = (-2 * x.abs()).expm1()
-    return x.sign() * -less / (less + 2)
 
 
 def power(x: Any, exponent: Any) -> Any:

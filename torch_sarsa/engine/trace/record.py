@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torch_sarsa.engine.interpreter import Interpreter, Stored, fitted, interpreting, not_a_variable
+from torch_sarsa.engine.interpreter import Interpreter, Stored, active, fitted, interpreting, not_a_variable
 from torch_sarsa.engine.memory import Memory
 from torch_sarsa.engine.program import Branch, Node, Program, Read, Slot, Statement, Write
 from torch_sarsa.engine.state import State, is_ours
@@ -50,6 +50,17 @@ def record(state: State, step: Callable[[], object], runs: int = 2) -> Program:
             f"Your code failed{place}: a Memory gives a copy, so this change is lost. Assign to the Memory."
         )
     return Program(recorder.slots, body, recorder.problems)
+
+
+def by_run(function: Callable[..., list[Tensor]], *tensors: Tensor) -> list[Tensor]:
+    """Return `function(*tensors)`, all of them [N, ...]. It is recorded for one run, so it may sum over runs."""
+    if not isinstance(recorder := active.get(), Recorder):
+        return function(*tensors)
+    tracker = recorder.tracker
+    for tensor in tensors:
+        tracker.of_one_run(tensor)
+    results = function(*(tensor[:1] for tensor in tensors))
+    return [tracker.probe([cell.node for cell in tracker.cells(x).flat], x.shape[1:]) for x in results]
 
 
 class Recorder(Interpreter):
