@@ -58,7 +58,7 @@ def assert_same_folder(folder, expected):
 def skip_figures(patch):
     """Drawing takes most of a small job's time."""
     patch.setattr("torch_sarsa.reports.folder_reports.MOST_PICTURES", 0)
-    for name in ("overview", "sensitivity", "png"):
+    for name in ("overview", "sensitivity", "tasks_overview", "tasks_sensitivity", "png"):
         patch.setattr(f"torch_sarsa.reports.folder_reports.{name}", lambda *_: b"")
 
 

@@ -23,8 +23,9 @@ from torch_sarsa.jobs.ranks import Ranks
 from torch_sarsa.reports.exports import export_policy
 from torch_sarsa.reports.policy_view import PolicyView
 from torch_sarsa.reports.summary import summary, summary_of, task_summary
-from torch_sarsa.reports.text import count, number, plain
+from torch_sarsa.reports.text import number, plain
 from torch_sarsa.scoring.statistics import Stat, headline
+from torch_sarsa.settings.wording import count
 from torch_sarsa.storage.manifest import Manifest
 from torch_sarsa.training.tally import EPISODE_COLUMNS
 from torch_sarsa.values.choose import module_of_one, module_with
@@ -222,6 +223,11 @@ class Results(Sequence[Result]):
         """A result for each setting, with the runs of all its seeds together."""
         pools = pooled(self.records)
         return list(self) if pools is self.records else [Result(pool, self.out) for pool in pools]
+
+    @property
+    def tasks(self) -> "dict[str, Results]":
+        """The results of each task of the job, by the task's label."""
+        return {self._manifest.study.task.name: self}
 
     @property
     def progress(self) -> dict[str, Any] | None:

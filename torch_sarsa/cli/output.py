@@ -2,11 +2,13 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from rich.console import RenderableType
+from rich.rule import Rule
 
 from torch_sarsa.reports.text import console, plain
 
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
     from torch_sarsa.api.results import Result, Results
 
 MOST_POLICIES = 3
+
+TaskText = Callable[["Results", dict[str, Any]], Iterable[RenderableType]]
 
 
 class Output:
@@ -25,9 +29,33 @@ class Output:
     def finish(self, document: Any, parts: Iterable[RenderableType]) -> None:
         if self.as_json:
             print(json.dumps(document, indent=2, allow_nan=False), file=self._stdout)
-        else:
-            for part in parts:
-                self.screen.print(part)
+        self.show(parts)
+
+    def show(self, parts: Iterable[RenderableType]) -> None:
+        """Print what the JSON document stands in for."""
+        for part in () if self.as_json else parts:
+            self.screen.print(part)
+
+    def finish_tasks(
+        self, results: "Results", document: dict[str, Any], text: TaskText, prefaces: bool = True
+    ) -> None:
+        """Finish with the `text` of a job's one task, or with that of each under a heading.
+
+        Args:
+            prefaces: first say how far a task got and how it was read.
+        """
+        from torch_sarsa.reports.terminal import preface
+
+        several = "tasks" in document
+        if several and document["progress"]:
+            self.line(document["progress"]["text"])
+        for label, part in results.tasks.items():
+            own = document["tasks"][label] if several else document
+            self.show([Rule(plain(label, "bold"), align="left")] * several)
+            for line in preface(own) * prefaces:
+                self.line(line)
+            self.show(chain(text(part, own), [""] * several))
+        self.finish(document, ())
 
     def line(self, text: str) -> None:
         """Print a line that is never wrapped, so that it can be copied."""
@@ -61,6 +89,13 @@ def report(
         chosen = [shown]
     yield from policies_text([view for each in chosen if (view := PolicyView.of(each.record, run))])
     yield from diagnoses_text(summary)
+
+
+def all_tasks(summary: dict[str, Any]) -> Iterable[RenderableType]:
+    """Return the table that ends the report on a job with several tasks."""
+    from torch_sarsa.reports.terminal import results_text
+
+    return results_text(summary) if "tasks" in summary else ()
 
 
 def pools_at(results: "Results", indices: Iterable[int]) -> "list[Result]":

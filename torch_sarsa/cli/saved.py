@@ -1,14 +1,16 @@
 """The commands that use a saved run: show and eval."""
 
-from itertools import chain
+import shlex
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from rich.console import RenderableType
 
 from torch_sarsa.cli.options import Export, Json, RunFolder, text_option
-from torch_sarsa.cli.output import output, pools_at, report
-from torch_sarsa.errors import unknown
+from torch_sarsa.cli.output import all_tasks, output, pools_at, report
+from torch_sarsa.errors import InputError, unknown
 
 if TYPE_CHECKING:
     from torch_sarsa.api.results import Result, Results
@@ -22,11 +24,14 @@ Setting = Annotated[
 Run = Annotated[
     str | None, text_option("N|best|median", "Whose policy. Default: the median, but the best to export.")
 ]
-Own = Annotated[str | None, text_option("MODULE:NAME", "Your own code, named again where it is needed.")]
+Task = Annotated[str | None, text_option("LABEL", "One task of several, by its label. Default: all.")]
+AGAIN = "Your own code, named again where it is needed."
+Own = Annotated[str | None, text_option("MODULE:NAME", AGAIN)]
 
 
 def show(
     folder: RunFolder,
+    task: Task = None,
     setting: Setting = None,
     run: Run = None,
     export: Export = None,
@@ -39,28 +44,34 @@ def show(
     from torch_sarsa.api.training import load
     from torch_sarsa.reports.exports import FIGURE, POLICY, check_export, export_figure
     from torch_sarsa.reports.policy_view import PolicyView
-    from torch_sarsa.reports.terminal import heat_map_text, preface, ranked
+    from torch_sarsa.reports.terminal import heat_map_text, ranked
 
     with output(as_json) as to:
         check_export(export, POLICY)
         check_export(figure, FIGURE)
-        results = load(folder)
-        summary, chosen, notes = results.summary(), _chosen(results, setting), []
-        first, typical = chosen[0], run or "median"
-        first.record.choose_run(typical)
+        needs_one = "--export" if export else "--figure with --setting" if figure and setting else None
+        results, typical, notes = _of_task(load(folder), task, needs_one), run or "median", []
+        summary = results.summary()
+        first = {part: _chosen(part, setting)[0] for part in results.tasks.values()}
+        for result in first.values():
+            result.record.choose_run(typical)
         if export:
-            best = Result(with_best_policy([each.record for each in chosen], run or "best"), folder)
+            records = [each.record for each in _chosen(results, setting)]
+            best = Result(with_best_policy(records, run or "best"), folder)
             view = best.view(run or "best")
             best.export(export, run or "best")
             never = f"; it never acted in {view.unseen:,} of the states (seen = no)" * (view.unseen > 0)
             notes.append(f"Exported {view.title} to {export}{never}.")
         if figure:
-            export_figure(figure, (results if setting is None else first).plot(typical))
+            export_figure(figure, (results if setting is None else first[results]).plot(typical))
             notes.append(f"Drew {figure}.")
-        for line in preface(summary):
-            to.line(line)
-        tables = report(results, summary, typical, ranked(summary) if setting is None else first)
-        to.finish(summary, chain(tables, heat_map_text(PolicyView.of(first.record, typical))))
+
+        def text(part: "Results", own: dict[str, Any]) -> Iterator[RenderableType]:
+            yield from report(part, own, typical, ranked(own) if setting is None else first[part])
+            yield from heat_map_text(PolicyView.of(first[part].record, typical))
+
+        to.finish_tasks(results, summary, text)
+        to.show(all_tasks(summary))
         if pictures := sorted(folder.glob("*.png")):
             notes.append(f"Figures: {', '.join(map(str, pictures))}")
         to.line("\n" + "\n".join(notes))
@@ -75,13 +86,14 @@ def evaluate(
     gif: Annotated[
         Path | None, text_option("FILE.gif", "Save one episode, on a grid or of classic control.")
     ] = None,
+    task: Task = None,
     setting: Annotated[
         str | None, text_option("LABEL", "One setting, by its label or index. Default: all.")
     ] = None,
     run: Annotated[
         str, typer.Option(metavar="N|best|median", help="Whose episode the GIF shows.")
     ] = "median",
-    env: Own = None,
+    env: Annotated[list[str] | None, text_option("MODULE:NAME", AGAIN)] = None,
     policy: Own = None,
     values: Own = None,
     features: Own = None,
@@ -91,34 +103,56 @@ def evaluate(
     from torch_sarsa.analysis.evaluation import evaluate
     from torch_sarsa.api.training import load
     from torch_sarsa.reports.exports import ANIMATION, check_export
-    from torch_sarsa.reports.summary import played_summary, task_summary
-    from torch_sarsa.reports.terminal import played_text, preface
+    from torch_sarsa.reports.summary import joined_documents, played_summary, task_summary
+    from torch_sarsa.reports.terminal import played_text
     from torch_sarsa.settings.options import checked
 
     with output(as_json) as to:
         check_export(gif, ANIMATION)
-        results = load(folder, env=env, policy=policy, values=values, features=features)
-        chosen = _chosen(results, setting)
-        how_many, chosen_seed, first = checked("episodes", episodes), checked("seed", seed), chosen[0].record
-        first.choose_run(run)
+        loaded = load(folder, env=env or None, policy=policy, values=values, features=features)
+        results = _of_task(loaded, task, "--gif" if gif else None)
+        first = {part: _chosen(part, setting)[0].record for part in results.tasks.values()}
+        how_many, chosen_seed = checked("episodes", episodes), checked("seed", seed)
+        for record in first.values():
+            record.choose_run(run)
         if gif:
             from torch_sarsa.reports.animation import export_episode
 
-            title = export_episode(gif, first, run, explore, live, chosen_seed)
-        records = results.records if setting is None else [first]
-        document = {
-            "episodes": how_many,
-            "explore": explore,
-            "live": live or first.study.task.live,
-            **task_summary(first),
-            "progress": results.progress,
-            **played_summary(records, lambda record: evaluate(record, how_many, explore, live, chosen_seed)),
-        }
-        for line in preface(document):
-            to.line(line)
-        to.finish(document, played_text(document, first.study.task.model is not None))
+            title = export_episode(gif, first[results], run, explore, live, chosen_seed)
+
+        def played(part: "Results") -> dict[str, Any]:
+            records = part.records if setting is None else [first[part]]
+            return {
+                "episodes": how_many,
+                "explore": explore,
+                "live": live or first[part].study.task.live,
+                **task_summary(first[part]),
+                "progress": part.progress,
+                **played_summary(records, lambda each: evaluate(each, how_many, explore, live, chosen_seed)),
+            }
+
+        if results in first:
+            document = played(results)
+        else:
+            tasks = joined_documents({label: played(part) for label, part in results.tasks.items()})
+            document = {"episodes": how_many, "explore": explore, "progress": results.progress} | tasks
+        to.finish_tasks(
+            results, document, lambda part, own: played_text(own, first[part].scorer.model is not None)
+        )
         if gif:
             to.line(f"Saved an episode of {title} as {gif}")
+
+
+def _of_task(results: "Results", task: str | None, needs_one: str | None) -> "Results":
+    """Return the results of the task asked for, or of all. `needs_one` is an option that cannot serve several."""
+    tasks = results.tasks
+    if task is not None and task not in tasks:
+        raise unknown("task", task, tasks)
+    if task is None and needs_one and len(tasks) > 1:
+        raise InputError(
+            f"{needs_one} is for one task. Choose it, as in --task {shlex.quote(next(iter(tasks)))}."
+        )
+    return tasks[task or next(iter(tasks))] if task or needs_one else results
 
 
 def _chosen(results: "Results", setting: str | None) -> "list[Result]":

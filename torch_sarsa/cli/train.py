@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from torch_sarsa.cli.options import DECLARED, ENV_HELP, Json, RunFolder, given, text_option, with_options
-from torch_sarsa.cli.output import Output, output, report
+from torch_sarsa.cli.output import Output, all_tasks, output, report
 from torch_sarsa.reports.text import command
 
 if TYPE_CHECKING:
@@ -17,7 +17,10 @@ AGAIN = "Your own code, named again."
 
 @with_options(DECLARED)
 def train(
-    env: Annotated[str | None, typer.Argument(help=f"{ENV_HELP} Default: cliff.", show_default=False)] = None,
+    env: Annotated[
+        list[str] | None,
+        typer.Argument(help=f"{ENV_HELP} Give several to train on each. Default: cliff.", show_default=False),
+    ] = None,
     out: Annotated[
         Path | None, text_option("DIR", "Where to save. Default: a new folder under runs/.")
     ] = None,
@@ -31,13 +34,15 @@ def train(
     """Learn, and compare every combination of the values given.
 
     A list (--algo sarsa,q-learning) or a range (--alpha 0.1..1..0.05) gives several values.
+    So does one for an argument that takes a single number or word (--env-arg slip=0,0.2).
     Defaults depend on the task; envs lists them.
     """
-    from torch_sarsa.api.training import NewFolderIn, sweep
+    from torch_sarsa.api.request import NewFolderIn
+    from torch_sarsa.api.training import sweep
 
     with output(as_json) as to:
         options = given(options) | {"out": out or NewFolderIn(Path("runs")), "allow_code": allow_code}
-        _finish(to, sweep(env, config=config, progress=to.screen, distributed=True, **options))
+        _finish(to, sweep(env or None, config=config, progress=to.screen, distributed=True, **options))
 
 
 def resume(
@@ -49,7 +54,7 @@ def resume(
     policy: Annotated[str | None, text_option("MODULE:FUNCTION", AGAIN)] = None,
     values: Annotated[str | None, text_option("MODULE:CLASS", AGAIN)] = None,
     features: Annotated[str | None, text_option("MODULE:FUNCTION", AGAIN)] = None,
-    env: Annotated[str | None, text_option("MODULE:ID", AGAIN)] = None,
+    env: Annotated[list[str] | None, text_option("MODULE:ID", AGAIN)] = None,
     checkpoint_seconds: Annotated[
         str | None, text_option("SECONDS", DECLARED["checkpoint_seconds"].help)
     ] = None,
@@ -69,7 +74,7 @@ def resume(
         "policy": policy,
         "values": values,
         "features": features,
-        "env": env,
+        "env": env or None,
     }
     with output(as_json) as to:
         _finish(to, training.resume(folder, **budget, **code, progress=to.screen, distributed=True))
@@ -81,6 +86,9 @@ def _finish(to: Output, results: "Results") -> None:
     from torch_sarsa.reports.terminal import ranked
 
     summary = results.summary()
-    to.finish(summary, report(results, summary, "median", ranked(summary)))
+    to.finish_tasks(
+        results, summary, lambda part, own: report(part, own, "median", ranked(own)), prefaces=False
+    )
+    to.show(all_tasks(summary))
     to.line(f"\n{summary['updates']:,} updates in {summary['train_seconds']:.2f} s. Saved in {results.out}")
     to.line(f"See the curves: {command('tensorboard', '--logdir', results.out)}")

@@ -18,10 +18,11 @@ TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0":
 
 @dataclass(frozen=True)
 class Option:
-    """One environment argument."""
+    """One environment argument. If its value may list `several` things, a list is no sweep."""
 
     default: object
     parse: Parser
+    several: bool = False
 
 
 def flag(value: object) -> bool:

@@ -78,7 +78,7 @@ def so_far(
     )
     if lowest < planned.budget and all(each.budget == planned.budget for each in study.settings):
         lines.append(f"To end it sooner, resume it with {typed(**{planned.unit: lowest})} or more.")
-    progress = {"text": "\n".join([*lines, advice, ""]), "settings": reached}
+    progress = {"text": "\n".join([*lines, *[advice] * bool(advice), ""]), "settings": reached}
     shown.findings = {"best_return": scorer.best_return, "comparison": None, "progress": progress}
     return shown, [records[index] for index in sorted(records)]
 

@@ -1,7 +1,10 @@
 """Learning curves as CSV."""
 
 import csv
+from collections.abc import Mapping, Sequence
+from itertools import repeat
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,26 +13,28 @@ from torch_sarsa.reports.spreadsheet import as_text
 from torch_sarsa.storage.files import write_whole
 
 
-def write_curves(path: Path, records: list[Record]) -> None:
-    """Write a row for each setting and point. A missing point is an empty cell."""
-    study = records[0].study
+def write_curves(path: Path, records: list[Record], tasks: Sequence[Mapping[str, Any]] = ()) -> None:
+    """Write a row for each setting and point. A missing point is an empty cell.
+
+    Args:
+        tasks: further columns for each record, where there are several tasks.
+    """
     tags = list(dict.fromkeys(tag for record in records for tag in record.curves))
-    varied = {"algo": [row["algo"] for row in study.described], **study.varied}
+    rows = [
+        {"label": record.label, **task, "algo": record.described["algo"]}
+        | {name: values[record.index] for name, values in record.study.varied.items()}
+        for record, task in zip(records, tasks or repeat({}), strict=False)
+    ]
+    names = list(dict.fromkeys(name for row in rows for name in row))
 
     def write(partial: Path) -> None:
         with partial.open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file)
-            writer.writerow(
-                map(as_text, ["label", *varied, "unit", "x", *(tag.replace("/", "_") for tag in tags)])
-            )
-            for record in records:
+            writer.writerow(map(as_text, [*names, "unit", "x", *(tag.replace("/", "_") for tag in tags)]))
+            for record, given in zip(records, rows, strict=True):
                 own = [
-                    record.label,
-                    *(values[record.index] for values in varied.values()),
-                    record.settings.unit,
-                ]
-                own = [
-                    value if isinstance(value, int | float | None) else as_text(str(value)) for value in own
+                    value if isinstance(value, int | float | None) else as_text(str(value))
+                    for value in (*map(given.get, names), record.settings.unit)
                 ]
                 missing = np.full(len(record.edges), np.nan)
                 table = np.column_stack([record.curves.get(tag, missing) for tag in tags]).tolist()

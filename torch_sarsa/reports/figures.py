@@ -1,7 +1,6 @@
 """Figures of curves, policies and sensitivity. They use no pyplot, so they leave a notebook's state alone."""
 
 import io
-import math
 import textwrap
 import warnings
 from collections.abc import Sequence
@@ -22,6 +21,7 @@ from torch_sarsa.jobs.monitor import SAMPLE_RUNS
 from torch_sarsa.reports.policy_view import PolicyView
 from torch_sarsa.reports.surface import TIED, Surface
 from torch_sarsa.reports.text import number, plain
+from torch_sarsa.scoring.statistics import FEWEST_RUNS
 from torch_sarsa.study.study import short
 
 MOST_CURVES, MOST_PANELS, MOST_ARROWS, WIDEST_LABELLED = 8, 6, 1600, 13
@@ -29,7 +29,11 @@ LETTER_PIXELS = 8
 MOST_SURFACES, SURFACE_INCHES = 3, 3.6
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#0072B2", "#009E73", "#D55E00", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+BEST_STYLE: dict[str, Any] = {"color": "#444444", "linestyle": "--", "linewidth": 1}
 TERRAIN = {"#": "#6B4F3A", "*": "#111111", "G": "#F0E442"}
+
+# For each line of a sensitivity plot, by its label, the stat at each value of the swept number.
+Lines = dict[str, dict[float, dict[str, Any]]]
 
 
 def literal(text: str) -> str:
@@ -153,7 +157,8 @@ def surface_figure(surface: Surface) -> Figure:
     return figure
 
 
-def draw_curves(axes: Axes, records: Sequence[Record], best_return: float | None) -> None:
+def draw_curves(axes: Axes, records: Sequence[Record], best_returns: Sequence[float | None]) -> None:
+    """Draw the returns while learning, and the best return: that of their one task, or of each record's."""
     settled, everything = [], []
     if _is_flat(records, "return/mean") and not _is_flat(records, "episode_length/mean"):
         _draw_lengths(axes, records)
@@ -170,13 +175,17 @@ def draw_curves(axes: Axes, records: Sequence[Record], best_return: float | None
         axes.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
         settled += mean[len(mean) // 10 :].tolist()
         everything += mean.tolist()
-    if best_return is not None:
-        model = records[0].study.task.model
-        label = "best possible (estimated)" if model and model.estimated else "best possible"
-        axes.axhline(best_return, color="#444444", linestyle="--", linewidth=1, label=label)
+    model, known = records[0].study.task.model, [best for best in best_returns if best is not None]
+    label = "best possible (estimated)" if model and model.estimated else "best possible"
+    if len(set(known)) > 1:
+        for best, colour in zip(best_returns, COLOURS, strict=False):
+            axes.axhline(np.nan if best is None else best, **BEST_STYLE).set_color(colour)
+        axes.plot([], [], label=label, **BEST_STYLE)
+    elif known:
+        axes.axhline(known[0], label=label, **BEST_STYLE)
     if settled:
         # The first episodes can be a hundred times worse than the rest, and would flatten what matters.
-        top = max(*everything, -math.inf if best_return is None else best_return)
+        top = max(everything + known)
         bottom = np.percentile(settled, 1)
         if min(everything) < bottom - (top - bottom) * 0.5 < top:
             axes.set_ylim(bottom - (top - bottom) * 0.5, top + (top - bottom) * 0.08)
@@ -241,8 +250,26 @@ def _finish_curves(axes: Axes, records: Sequence[Record], ylabel: str, place: st
 
 def _over(statistic: str, records: Sequence[Record], axes: Axes) -> str:
     """Say what the lines of these axes stand for. Too few runs have no interval."""
-    runs, banded = records[0].settings.runs, any(band.get_paths() for band in axes.collections)
-    return f"{statistic} of {runs:,} runs{' with its 95% interval' * banded}" if runs > 1 else "one run"
+    fewest, most = (extreme(record.settings.runs for record in records) for extreme in (min, max))
+    text = f"{statistic} of {f'{fewest:,} to ' * (fewest < most)}{most:,} runs" if most > 1 else "one run"
+    if any(band.get_paths() for band in axes.collections):
+        text += " with its 95% interval" + f" from {FEWEST_RUNS} runs up" * (fewest < FEWEST_RUNS)
+    return text
+
+
+def draw_learning(
+    axes: Axes, records: Sequence[Record], best_returns: Sequence[float | None], title: str
+) -> None:
+    """Draw the first few records' returns, or their value errors where no action matters."""
+    drawn = records[:MOST_CURVES]
+    if ranked_by(list(records), "mean_return") == "value_error":
+        over = draw_value_errors(axes, drawn)
+    else:
+        draw_curves(axes, drawn, best_returns)
+        over = _over("mean", drawn, axes)
+    title += ", unfinished" * any(record.unfinished for record in records)
+    shown = f"; {len(drawn)} of {len(records)} curves" * (len(drawn) < len(records))
+    axes.set_title(literal(f"{title}: {over}{shown}"), fontsize=11, y=1, wrap=True)
 
 
 def for_figure(records: list[Record], by: str) -> list[Record]:
@@ -254,10 +281,7 @@ def for_figure(records: list[Record], by: str) -> list[Record]:
 
 
 def overview(records: Sequence[Record], best_return: float | None, run: int | str = "median") -> Figure:
-    """Return the learning curves of the first few records, above their policies on a grid or over two numbers.
-
-    They show the value error, not the return, where no action matters.
-    """
+    """Return the learning curves of the first few records, above their policies on a grid or over two numbers."""
     study = records[0].study
     on_grid = study.task.model is not None and study.task.model.grid is not None
     views = [PolicyView.of(record, run) for record in records[:MOST_PANELS]] if on_grid else []
@@ -269,13 +293,7 @@ def overview(records: Sequence[Record], best_return: float | None, run: int | st
     height = 4.4 + rows * panel + len(surfaces) * SURFACE_INCHES
     figure = new_figure(11, height)
     axes = figure.add_axes((0.09, 1 - 3.85 / height, 0.89, 3.45 / height))
-    if ranked_by(list(records), "mean_return") == "value_error":
-        over = draw_value_errors(axes, records[:MOST_CURVES])
-    else:
-        draw_curves(axes, records[:MOST_CURVES], best_return)
-        over = _over("mean", records, axes)
-    shown = f"; {MOST_CURVES} of {len(records)} settings" if len(records) > MOST_CURVES else ""
-    axes.set_title(literal(f"{study.task.name}: {over}{shown}"), fontsize=11, y=1)
+    draw_learning(axes, records, [best_return], study.task.name)
     across = min(len(panels), 3)
     for index, (view, colour) in enumerate(panels):
         bottom = (rows - 1 - index // 3) * panel + 0.35
@@ -293,13 +311,21 @@ def overview(records: Sequence[Record], best_return: float | None, run: int | st
 def sensitivity(records: list[Record], results: Sequence[dict[str, Any]], option: str, by: str) -> Figure:
     """Return a score against one swept number: a line for each algorithm, at the best of its other settings."""
     study = records[0].study
-    lines: dict[str, dict[float, dict[str, Any]]] = {}
+    lines: Lines = {}
     for result in results:
         lines.setdefault(short(result["settings"]["algo"], code=True), {})
     for index in ranking(records, by):
         x, result = study.varied[option][records[index].index], results[index]
         if isinstance(x, int | float) and result[by]:
             lines[short(result["settings"]["algo"], code=True)].setdefault(x, result[by])
+    others = [name for name in study.varied if name not in ("algo", "seed", option)]
+    return sensitivity_figure(lines, records, option, by, others)
+
+
+def sensitivity_figure(
+    lines: Lines, records: Sequence[Record], option: str, by: str, others: list[str]
+) -> Figure:
+    """Return the lines of these records, whose points are each at the best of the `others` options."""
     figure = new_figure(7, 4.4, layout="constrained")
     axes = figure.add_subplot()
     for index, (name, line) in enumerate(lines.items()):
@@ -313,11 +339,9 @@ def sensitivity(records: list[Record], results: Sequence[dict[str, Any]], option
             axes.set_xscale("log")
         elif all(isinstance(x, int) for x in xs):
             axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
-    others = [name for name in study.varied if name not in ("algo", "seed", option)]
+    tasks = ", ".join(dict.fromkeys(record.study.task.name for record in records))
     note = f", at the best {' and '.join(others)}" if others else ""
-    axes.set_title(
-        literal(f"{study.task.name}: {_over('median', records, axes)}{note}"), fontsize=11, wrap=True
-    )
+    axes.set_title(literal(f"{tasks}: {_over('median', records, axes)}{note}"), fontsize=11, wrap=True)
     if axes.lines:
         axes.legend(frameon=False)
     tidy(axes, option, by.replace("_", " "))

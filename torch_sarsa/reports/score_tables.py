@@ -32,6 +32,11 @@ GREEDY = [
     Column("runs that\nare optimal", "optimal"),
     Column("error of\nQ values", "value_error"),
 ]
+TASK_COLUMNS = [
+    Column("return while\nlearning", "mean_return"),
+    Column("greedy\nreturn", "greedy_return"),
+    Column("best\npossible", "best"),
+]
 PLAYED = [Column("return per\nepisode", "return"), Column("steps per\nepisode", "length"), LEARNING[3]]
 
 
@@ -82,10 +87,12 @@ def _median(found: Row) -> tuple[str, str]:
     return _number(found, middle), f"{_number(found, low)} to {_number(found, high)}"
 
 
-def _spread(found: Row | None) -> str:
-    if found and len(found.get("runs") or ()) > 1:
+def _spread(found: Row | str | None) -> str:
+    if not isinstance(found, Mapping):
+        return ""
+    if len(found.get("runs") or ()) > 1:
         return "  ".join(_number(found, each) for each in sorted(found["runs"]))
-    return _median(found)[1] if found and found.get("median_low") is not None else ""
+    return _median(found)[1] if found.get("median_low") is not None else ""
 
 
 def _number(found: Row, value: float | None) -> str:

@@ -1,6 +1,6 @@
 """The JSON document that a job prints and saves, from which the other reports take their numbers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from torch_sarsa.analysis.record import Record
 from torch_sarsa.scoring.batch_results import Tensors
 from torch_sarsa.scoring.statistics import SHARES, as_json, marking_loops
 from torch_sarsa.storage.manifest import Manifest
+from torch_sarsa.study.tasks import TaskName
 
 SCORES = (
     "mean_return",
@@ -90,4 +91,38 @@ def summary(manifest: Manifest, records: list[Record], out: Path | None) -> dict
         "results": [summary_of(record) for record in records],
         "pooled": [summary_of(pool) | {"results": group} for pool, group in pools] or None,
         "comparison": deepcopy(manifest.findings["comparison"]),
+    }
+
+
+def joined_documents(documents: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
+    """Return the document of each task under `tasks`, and all their `results` and `pooled` in one list each."""
+    results: list[dict[str, Any]] = []
+    pools: list[dict[str, Any]] = []
+    for task, document in documents.items():
+        alone = [row | {"results": [index]} for index, row in enumerate(document["results"])]
+        for pool in document["pooled"] or alone:
+            pools.append(_of_task(task, pool) | {"results": [len(results) + i for i in pool["results"]]})
+        results += [_of_task(task, row) for row in document["results"]]
+    return {
+        "tasks": dict(documents),
+        "results": results,
+        "pooled": pools if len(pools) < len(results) else None,
+    }
+
+
+def _of_task(task: str, row: dict[str, Any]) -> dict[str, Any]:
+    return row | {"label": f"{task} {row['label']}", "task": task}
+
+
+def tasks_summary(
+    parts: Sequence[tuple[TaskName, dict[str, Any]]], out: Path | None, progress: dict[str, Any] | None
+) -> dict[str, Any]:
+    """Return the summary of a job with several tasks. Nothing in it compares one task with another."""
+    return {
+        "out": out and str(out),
+        "notes": [f"{name.label}: {note}" for name, part in parts for note in part["notes"]],
+        "progress": progress,
+        **{key: sum(part[key] for _, part in parts) for key in ("updates", "train_seconds")},
+        **joined_documents({name.label: {"arguments": name.arguments} | part for name, part in parts}),
+        "comparison": None,
     }

@@ -34,10 +34,11 @@ class TensorBoardLog(Log):
 
     Args:
         labels: name the runs. They are the settings' first labels, so that a resumed job finds its runs again.
+        task: the columns of HParams that tell this task from the others of its job.
     """
 
-    def __init__(self, out: Path, study: Study, labels: list[str]) -> None:
-        self.study, self._files = study, dict[int, Path]()
+    def __init__(self, out: Path, study: Study, labels: list[str], task: Mapping[str, Any]) -> None:
+        self.study, self._task, self._files = study, task, dict[int, Path]()
         names = [file_name(label) for label in labels]
         if len({name.lower() for name in names}) < len(names):
             names = [f"{name}_{index + 1}" for index, name in enumerate(names)]
@@ -64,7 +65,7 @@ class TensorBoardLog(Log):
         }
         columns = {name: [row[name] for row in study.described] for name in HPARAMS} | study.varied
         hparams = {name: _hparam(values, record.index) for name, values in columns.items()}
-        parts = list(summaries.hparams(hparams, metrics))
+        parts = list(summaries.hparams({**self._task, **hparams}, metrics))
         # Text is Markdown; indented, the user's words stay plain text.
         parts.append(
             summaries.text(

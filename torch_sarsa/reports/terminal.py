@@ -16,6 +16,7 @@ from torch_sarsa.reports.score_tables import (
     GREEDY,
     LEARNING,
     PLAYED,
+    TASK_COLUMNS,
     Column,
     cell,
     medians_of,
@@ -59,6 +60,23 @@ def preface(document: Summary) -> list[str]:
 
 
 def results_text(summary: Summary) -> Iterator[RenderableType]:
+    return _tasks_text(summary["tasks"]) if "tasks" in summary else _settings_text(summary)
+
+
+def _tasks_text(tasks: Mapping[str, Summary]) -> Iterator[RenderableType]:
+    """Yield a table with the best setting of each task, or with all its settings if they are not ranked."""
+    rows = []
+    for label, task in tasks.items():
+        best = number(task["best_return"]) + " (estimated)" * task["estimated"]
+        for row in list(rows_of(task).values())[: 1 if task["comparison"] else MOST_ROWS]:
+            rows.append({**row, "label": f"{label} {row['label']}", "best": best})
+    chosen = ", each with its best setting" * any(task["comparison"] for task in tasks.values())
+    yield plain(f"All tasks{chosen}", "bold")
+    yield plain(f"{medians_of(rows)}.")
+    yield scores_table(rows, TASK_COLUMNS)
+
+
+def _settings_text(summary: Summary) -> Iterator[RenderableType]:
     rows, comparison = rows_of(summary), summary["comparison"]
     shown = dict(list(rows.items())[:MOST_ROWS])
     if max(len(row["label"]) for row in shown.values()) > WIDEST_LABEL:

@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
@@ -19,7 +19,7 @@ from torch_sarsa.storage.files import PARTIAL, checksum, reason, refuse_link, wr
 from torch_sarsa.storage.manifest import Entry, Manifest, decode, encode, verified
 
 MANIFEST, MODEL, STUDY, LOCK = "manifest.json", "model.safetensors", "study.toml", ".lock"
-BATCHES, LOGS = "tables", "tensorboard"
+BATCHES, LOGS, TASKS = "tables", "tensorboard", "tasks.json"
 # The user's own event files have a host's name after the time.
 EVENTS = "events.out.tfevents."
 OWN_EVENTS = EVENTS + "[0-9]" * 19
@@ -60,7 +60,8 @@ class Folder:
             if self.path.exists() and not (
                 self.path.is_dir() and {f.name for f in self.path.iterdir()} <= {LOCK}
             ):
-                hint = " To carry that run on, use resume." if (self.path / MANIFEST).exists() else ""
+                saved = any((self.path / name).exists() for name in (MANIFEST, TASKS))
+                hint = " To carry that run on, use resume." * saved
                 raise InputError(
                     f"{self.path} is in use, and is never overwritten. Choose another out.{hint}"
                 )
@@ -86,8 +87,8 @@ class Folder:
             raise InputError(f"{lock} should be an empty file. Move it out of the folder.")
 
     @contextmanager
-    def created(self, manifest: Manifest, made_here: bool) -> Iterator[None]:
-        """Make the folder and hold its lock. If the input proves bad before anything is saved, leave no trace."""
+    def created(self, job: Sequence[Manifest], made_here: bool = False) -> Iterator[None]:
+        """Make the folder and hold its lock. If the input proves bad before the job saves anything, leave no trace."""
         missing = [path for path in (self.path, *self.path.parents) if not path.exists()]
         made = [self.path] if made_here and not missing else missing
         with _refusing(f"Cannot make {self.path}"):
@@ -95,21 +96,23 @@ class Folder:
         with self.locked():
             self.check_unused()
             try:
-                with _refusing(f"Cannot write to {self.path}"):
-                    if (model := manifest.study.task.model) is not None:
-                        write_whole(self.path / MODEL, model_bytes(manifest.study.task.name, model))
-                        manifest.model_sha256 = checksum(self.path / MODEL)
-                    self.write(manifest)
                 yield
             except InputError:
-                if not any(entry.file for entry in manifest.entries):
+                if not any(entry.file for manifest in job for entry in manifest.entries):
                     self._remove(made)
                 raise
+
+    def begin(self, manifest: Manifest) -> None:
+        with _refusing(f"Cannot write to {self.path}"):
+            if (model := manifest.study.task.model) is not None:
+                write_whole(self.path / MODEL, model_bytes(manifest.study.task.name, model))
+                manifest.model_sha256 = checksum(self.path / MODEL)
+            self.write(manifest)
 
     def _remove(self, made: list[Path]) -> None:
         """Remove what the job wrote, and the folders that were `made` for it, unless others have come to use them."""
         events = list(self.path.glob(f"{LOGS}/*/{OWN_EVENTS}"))
-        for path in (*events, *(self.path / name for name in (MANIFEST, MODEL, STUDY, LOCK))):
+        for path in (*events, *(self.path / name for name in (MANIFEST, MODEL, STUDY, TASKS, LOCK))):
             with suppress(OSError):
                 path.unlink()
         for path in (*(file.parent for file in events), self.path / LOGS, self.path / BATCHES, *made):

@@ -3,6 +3,7 @@
 import os
 import tomllib
 from collections.abc import Mapping
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,11 @@ from torch_sarsa.errors import InputError, unknown
 from torch_sarsa.settings.options import CODE_OPTIONS, HANDLING, OPTIONS, checked
 from torch_sarsa.settings.parsers import alternatives, keywords
 from torch_sarsa.settings.wording import typed
-from torch_sarsa.storage.folder import MANIFEST, MODEL, Folder
+from torch_sarsa.storage.folder import MANIFEST, MODEL, TASKS, Folder
 from torch_sarsa.storage.manifest import Manifest
+from torch_sarsa.storage.task_list import read_task_list
 from torch_sarsa.study.study import TASK_OPTIONS
+from torch_sarsa.study.tasks import listed
 
 MAX_BYTES = 10 * 2**20
 FILE_SUFFIXES = (*READERS, ".safetensors")
@@ -40,29 +43,48 @@ def with_study_file(
     options = {name.lower().replace("-", "_"): value for name, value in written.items()}
     if len(options) < len(written):
         raise InputError(f"{path} gives an option twice, in two spellings.")
-    known = ["env", "out", *OPTIONS, *HANDLING]
+    known = ["env", "tasks", "out", *OPTIONS, *HANDLING]
     if strangers := [name for name in options if name not in known]:
         raise unknown("option", strangers[0], known)
-    if "env" not in given and not str(options.get("env", "")).strip():
-        own = " A saved run cannot name your own code." * (path.parent / MANIFEST).exists()
-        raise InputError(
-            f'{path} names no task.{own} Give ENV beside it, or add a line such as env = "cliff".'
-        )
-    if isinstance(options.get("env"), str) and options["env"].lower().endswith(FILE_SUFFIXES):
-        options["env"] = path.parent / Path(options["env"]).expanduser()
+    if "tasks" in options:
+        if options["tasks"] != TASKS or not (names := read_task_list(path.parent)):
+            raise InputError(f"{path} has no saved tasks beside it. To compare tasks, list them as its env.")
+        options["tasks"] = names
+    elif "env" not in given:
+        options["env"] = _envs(path, options.get("env", ""), allow_code)
     if isinstance(options.get("out"), str):
         options["out"] = path.parent / Path(options["out"]).expanduser()
-    for name in ("env", *CODE_OPTIONS):
-        if name not in given and not isinstance(options.get(name), Path) and ":" in str(options.get(name)):
+    for name in CODE_OPTIONS:
+        if name not in given and ":" in str(options.get(name)):
             options[name] = _allowed(path, name, options[name], allow_code)
-    if "env" not in given and options["env"] == path.parent / MODEL and (path.parent / MANIFEST).exists():
-        Folder(path.parent).read()
     if "episodes" in given or "steps" in given:
         options |= {"episodes": None, "steps": None}
     for name in {"env_args", "algo_args"} & options.keys() & given.keys():
-        given = {**given, name: checked(name, options[name], keywords) | checked(name, given[name])}
+        merged = [
+            checked(name, old, keywords) | checked(name, new)
+            for old, new in product(listed(options[name]), listed(given[name]))
+        ]
+        given = {**given, name: merged if list in (type(options[name]), type(given[name])) else merged[0]}
     optional = options.keys() - given.keys() if given.keys() & set(CODE_OPTIONS) else set()
     return options | dict(given), optional
+
+
+def _envs(path: Path, written: Any, allow_code: bool) -> list[Any]:
+    """Return the environments that the study file names, with files relative to it."""
+    saved, envs = (path.parent / MANIFEST).exists(), list[Any]()
+    for env in listed(written) or [""]:
+        if not str(env).strip():
+            own = " A saved run cannot name your own code." * saved
+            raise InputError(
+                f'{path} names no task.{own} Give ENV beside it, or add a line such as env = "cliff".'
+            )
+        if saved and env == MODEL:
+            Folder(path.parent).read()
+        if isinstance(env, str) and env.lower().endswith(FILE_SUFFIXES):
+            envs.append(path.parent / Path(env).expanduser())
+        else:
+            envs.append(_allowed(path, "env", env, allow_code) if ":" in str(env) else env)
+    return envs
 
 
 def _allowed(path: Path, name: str, value: Any, allow_code: bool) -> Any:
@@ -72,11 +94,11 @@ def _allowed(path: Path, name: str, value: Any, allow_code: bool) -> Any:
             f"The {name} of {path} is {value!r}. That is your own code or somebody else's, and a study file "
             f"runs none by itself. Give {name} again, or add {typed(allow_code=True)} if you trust the file."
         )
-    listed = [value] if name == "env" else checked(name, value, alternatives)
+    named = [value] if name == "env" else checked(name, value, alternatives)
     # A run folder holds no code: its study file has the names that were typed.
     base = Path() if (path.parent / MANIFEST).exists() else path.parent
     return _distinct(
-        [str(base / each) if isinstance(each, str) and ".py:" in each else each for each in listed]
+        [str(base / each) if isinstance(each, str) and ".py:" in each else each for each in named]
     )
 
 
@@ -95,6 +117,8 @@ def study_text(manifest: Manifest) -> str:
             options[name] = swept or None
         elif values and (name in study.swept or values == values[:1] * len(study.described)):
             options[name] = _distinct(values)
+    if study.own_env and any("," in str(value) for value in study.settings[0].env_args.values()):
+        options["env_args"] = [options["env_args"]]  # So that no list in it is read as a sweep.
     if from_model:
         options |= dict.fromkeys(set(TASK_OPTIONS) - {"max_episode_steps"})
     options |= {"keep_tables": manifest.keep_tables, "score": manifest.score, "rank_by": manifest.rank_by}

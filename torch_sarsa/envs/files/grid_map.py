@@ -51,16 +51,16 @@ def _wind(value: object) -> list[int]:
 
 
 OPTIONS = {
-    "legend": Option(None, parse_legend),
-    "start": Option(None, _positions),
-    "goal": Option(None, _positions),
+    "legend": Option(None, parse_legend, several=True),
+    "start": Option(None, _positions, several=True),
+    "goal": Option(None, _positions, several=True),
     "goal_reward": Option(1.0, number),
     "hole_reward": Option(-1.0, number),
     "step_reward": Option(0.0, number),
     "hole_restarts": Option(False, flag),
     "moves": Option("4", one_of(*MOVE_SETS)),
     "slip": Option(0.0, probability),
-    "wind": Option(None, _wind),
+    "wind": Option(None, _wind, several=True),
     "stochastic_wind": Option(False, flag),
 }
 

@@ -55,8 +55,8 @@ def _state_names(value: object) -> str | list[str]:
 
 
 OPTIONS = {
-    "start": Option(None, _state_names),
-    "terminal": Option(None, _state_names),
+    "start": Option(None, _state_names, several=True),
+    "terminal": Option(None, _state_names, several=True),
     "decimal": Option(None, one_of(*MARKS)),
     "case_sensitive": Option(False, flag),
 }

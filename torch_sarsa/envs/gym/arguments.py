@@ -46,10 +46,19 @@ def _mapping(value: object) -> Mapping[str, Any]:
     return parsed
 
 
+def takes_a_name(creator: Callable[..., Any], key: str) -> bool:
+    """Say whether an argument that is declared as text is known to be one of a few names."""
+    return _known_parser(creator, key) is _map_name
+
+
+def _known_parser(creator: Callable[..., Any], key: str) -> Parser | None:
+    bases = creator.__mro__ if inspect.isclass(creator) else ()
+    return next((_KNOWN[base].get(key) for base in bases if base in _KNOWN), None)
+
+
 def _parser(creator: Callable[..., Any], key: str, parameter: inspect.Parameter | None) -> Parser:
-    for known, parsers in _KNOWN.items():
-        if inspect.isclass(creator) and issubclass(creator, known) and key in parsers:
-            return parsers[key]
+    if known := _known_parser(creator, key):
+        return known
     default = parameter.default if parameter else None
     if isinstance(default, bool):
         return flag
