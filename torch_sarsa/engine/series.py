@@ -75,7 +75,7 @@ def tanh(x: Tensor) -> Tensor:
     for odd in range(2 * depth - 1, 1, -2):
         above, below = Polynomial([0, 1 / odd / (odd - 2)]) * below, below + above
     near = torch.where(x.abs() > reach, reach, x)
-    top, bottom = (_polynomial(near * near, each.coef.tolist()) for each in (below, below + above))
+    top, bottom = (_polynomial(near * near, [*map(float, each.coef)]) for each in (below, below + above))
     ratio = x * top / bottom
     return torch.where(ratio > 1, 1.0, torch.where(ratio < -1, -1.0, ratio))
 

@@ -1,5 +1,7 @@
 """How a network's weights follow a TD error. Unlike torch.optim's, these have an α and a clock for each run."""
 
+from functools import reduce
+
 import torch
 from torch import Tensor
 
@@ -30,7 +32,8 @@ class Normalised(Sgd):
     """Divides the gradient by its squared length, so that Q(S, A) moves by about α δ, as in a table.
 
     The gradient of the hidden layers grows with the weights V of the last one. So it counts 0.3 / mean(V²) times,
-    and the hidden layers take the same share of a step whatever the size of the rewards.
+    and the hidden layers take the same share of a step whatever the size of the rewards. A length below 1 counts
+    as 1: in a state where few units are active, a full step would throw the weights far off.
 
     Linear values are divided by the longest so far. A step size for each state would shift the weight that states
     get from how often they are met, on which it rests that linear SARSA stays bounded (Sutton & Barto, 9.4).
@@ -49,9 +52,11 @@ class Normalised(Sgd):
             for place, part in enumerate(layout.parts):
                 if place != layout.output and part.size != layout.n_actions:
                     shares[place] = hidden
-        length = sum(share * _squared_length(part) for share, part in zip(shares, gradient, strict=True))
+        length = reduce(torch.add, map(torch.mul, shares, map(_squared_length, gradient)))
         if len(gradient) == 1:
             length = self.longest = torch.maximum(self.longest, length)
+        else:
+            length = length.clamp(min=1)
         size = by / (length + NEGLIGIBLE)
         return layout.joined(
             [part.flatten(1) * (size * share)[:, None] for share, part in zip(shares, gradient, strict=True)]

@@ -60,7 +60,9 @@ def by_run(function: Callable[..., list[Tensor]], *tensors: Tensor) -> list[Tens
     for tensor in tensors:
         tracker.of_one_run(tensor)
     results = function(*(tensor[:1] for tensor in tensors))
-    return [tracker.probe([cell.node for cell in tracker.cells(x).flat], x.shape[1:]) for x in results]
+    return [
+        tracker.probe([cell.node for cell in tracker.cells(x).ravel().tolist()], x.shape[1:]) for x in results
+    ]
 
 
 class Recorder(Interpreter):
