@@ -31,7 +31,7 @@ def blocks(page):
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delitem(sys.modules, "rules", raising=False)
-    for budget in (defaults.MODEL, defaults.LIVE, defaults.NETWORK):
+    for budget in (defaults.MODEL, defaults.LIVE, defaults.NETWORK, defaults.CONTINUOUS_NETWORK):
         monkeypatch.setitem(budget, "steps", 300)
     monkeypatch.setattr(tuning, "MOST_STEPS", 300)
     namespace, ran = {"__name__": "example"}, 0

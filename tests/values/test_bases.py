@@ -126,6 +126,7 @@ def test_features_are_code_that_a_saved_run_never_imports(tmp_path, monkeypatch)
         ({"values": "linear"}, "needs features"),
         ({"features": "squares"}, "must be a function"),
         ({"features": torch.sin, "values": "tiles"}, "features would have no effect"),
+        ({"values": "fourier", "order": 36}, "too high for 2 numbers"),
         ({"order": 3}, "order would have no effect"),
         ({"features": lambda x: x[:, 0]}, r"must return a tensor \[observations, features\]"),
         ({"features": lambda x: x[:, 5]}, "line .*IndexError|IndexError.*line"),

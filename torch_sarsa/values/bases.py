@@ -57,6 +57,11 @@ def fourier_terms(count: int, order: int) -> list[list[int]]:
     terms: list[list[int]] = []
     for mixed in range(count + 1):
         if mixed > 1 and len(terms) + math.comb(count, mixed) * order**mixed > MOST_TERMS:
+            if mixed == 2 and order > 2:
+                raise InputError(
+                    f"order {order} is too high for {count} numbers: the terms that mix two of them would "
+                    f"exceed the limit of {MOST_TERMS:,}. Use a lower order."
+                )
             break
         for places in combinations(range(count), mixed):
             for multiples in product(range(1, order + 1), repeat=mixed):
