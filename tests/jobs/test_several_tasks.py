@@ -256,6 +256,9 @@ def test_a_fault_in_any_task_is_refused_before_anything_changes():
     assert "That is 199 tasks" in refusal("train gridworld --env-arg size=2..200")
     with pytest.raises(ts.InputError, match="several tasks, use sweep"):
         ts.train(["cliff", "windy"])
+    with pytest.raises(ts.InputError, match="several tasks, use sweep"):
+        ts.train(Toll, env_args={"price": [1, 2]})
+    assert "own.py:NAME" in refusal("train own.py --env-arg price=1,2")
 
     ts.sweep(["cliff", "windy"], out="run", **SMALL)
     ts.resume("run/2-windy", episodes=40)

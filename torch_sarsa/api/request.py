@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from torch_sarsa.api.job import Job, Part
+from torch_sarsa.envs.simulator.protocol import Simulator
 from torch_sarsa.errors import InputError
 from torch_sarsa.settings.options import Handling, checked
 from torch_sarsa.settings.parsers import flag
@@ -55,7 +56,10 @@ class Request:
             names = options.pop("tasks")
             asked = _saved_tasks(Path(config).parent, names, options, allow_code)
         else:
-            names, asked = [], _tasks(options, optional, sweeping=not single)
+            # In train a constructor gets a list whole, but for a simulator's number it can only be a mistake.
+            env = options.get("env")
+            simulator = issubclass(env if isinstance(env, type) else type(env), Simulator)
+            names, asked = [], _tasks(options, optional, sweeping=simulator or not single)
         if single and len(asked) > 1:
             raise InputError("train returns one result. For several tasks, use sweep.")
         parts = []
@@ -79,10 +83,8 @@ class Request:
     def lay_out(self, job: Job, engines: list[list[str]]) -> tuple[list[list[Entry]], Path | None]:
         """Plan the batches of each task, and make the folders if they fit."""
         out, fresh = self.out, isinstance(self.out, NewFolderIn)
-        path, manifests = (
-            out.parent if isinstance(out, NewFolderIn) else out,
-            [each.manifest for each in self.parts],
-        )
+        path = out.parent if isinstance(out, NewFolderIn) else out
+        manifests = [part.manifest for part in self.parts]
         if path and not fresh:
             Folder(path).check_unused()
         for (manifest, factories, *_), own in zip(self.parts, engines, strict=True):

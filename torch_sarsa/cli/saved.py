@@ -72,7 +72,7 @@ def show(
 
         to.finish_tasks(results, summary, text)
         to.show(all_tasks(summary))
-        if pictures := sorted(folder.glob("*.png")):
+        if pictures := sorted((results.out or folder).glob("*.png")):
             notes.append(f"Figures: {', '.join(map(str, pictures))}")
         to.line("\n" + "\n".join(notes))
 

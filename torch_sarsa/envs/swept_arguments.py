@@ -47,7 +47,8 @@ def _takes(env: object, key: str) -> Takes:
         from torch_sarsa.envs.gym import tasks
 
         found = tasks.named_code(env) if ":" in env else None
-        return _takes(tasks.creator_of(env, BUILT_INS)[1] if found is None else found, key)
+        spec = tasks.find_spec(env.rpartition(":")[2]) if found is None else None
+        return _takes(tasks.creator_of(spec) if spec else found, key)
     creator = type(env) if isinstance(env, Simulator) else env
     return _parameter_takes(creator, key) if callable(creator) else "anything"
 

@@ -46,22 +46,19 @@ def named_code(text: str) -> object:
     return named_object(text)
 
 
-def creator_of(name: str, others: Iterable[str]) -> tuple[EnvSpec, Callable[..., Any]]:
-    """Return the spec of an id, and what makes its environment. `others` are also suggested for an unknown id."""
-    env_id = name.rpartition(":")[2]
-    if (spec := find_spec(env_id)) is None:
-        raise unknown("environment", env_id, [*others, *gymnasium.registry])
+def creator_of(spec: EnvSpec) -> Callable[..., Any]:
     try:
-        return spec, spec.entry_point if callable(spec.entry_point) else load_env_creator(
-            str(spec.entry_point)
-        )
+        return spec.entry_point if callable(spec.entry_point) else load_env_creator(str(spec.entry_point))
     except (ImportError, AttributeError, gymnasium.error.Error) as error:
-        raise InputError(f"Cannot load {name}: {error}") from error
+        raise InputError(f"Cannot load {spec.id}: {error}") from error
 
 
 def task_from_id(name: str, env_args: Mapping[str, object], request: Request, others: Iterable[str]) -> Task:
-    spec, creator = creator_of(name, others)
-    name = "".join(name.rpartition(":")[:2]) + spec.id
+    """Return the task of a registered id. `others` are also suggested for one that is unknown."""
+    module, colon, env_id = name.rpartition(":")
+    if (spec := find_spec(env_id)) is None:
+        raise unknown("environment", env_id, [*others, *gymnasium.registry])
+    name, creator = module + colon + spec.id, creator_of(spec)
     arguments = parse_arguments(name, creator, env_args)
     if "map_name" in arguments and arguments["map_name"] is None and arguments.get("desc") is None:
         raise InputError("Without map_name or desc, every copy of the lake would have its own random map.")
