@@ -8,8 +8,15 @@ import torch
 import torch_sarsa as ts
 from torch_sarsa.reports.figures import sensitivity
 
-# One state. One action pays ±1 evenly and the other ±2, so every policy expects 0 and no setting is better.
-COINS = ts.MDP.from_rows([0] * 4, [0, 0, 1, 1], 0, 0.5, [-1, 1, -2, 2], terminated=True)
+# One action pays ±1 evenly. The other pays ±2, and then takes a step that pays nothing, so that the actions differ.
+# Every policy expects 0, and no setting is better.
+COINS = ts.MDP.from_table(
+    {
+        0: {0: [(0.5, 1, -1, True), (0.5, 1, 1, True)], 1: [(0.5, 1, -2, False), (0.5, 1, 2, False)]},
+        1: {0: [(1.0, 1, 0, True)], 1: [(1.0, 1, 0, True)]},
+    },
+    start=0,
+)
 
 
 @pytest.fixture(scope="module")
