@@ -15,11 +15,15 @@ from suites.interfaces import commands, growth, studies
 from suites.learners import learners
 from suites.learning import learning
 from suites.models import models
+from suites.networks import network_scores, networks
 from suites.simulators import simulators
 from suites.stepping import stepping
 
-TRAINING = (headline, methods, shapes, simulators, learners, stepping)
-SUITES = {suite.__name__: suite for suite in (*TRAINING, studies, growth, commands, models, learning)}
+TRAINING = (headline, methods, shapes, simulators, learners, networks, stepping)
+SUITES = {
+    suite.__name__: suite
+    for suite in (*TRAINING, studies, growth, commands, models, learning, network_scores)
+}
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""The paths that step in Python: `Agent`, live Gymnasium environments and networks."""
+"""The paths that step in Python: `Agent` and live Gymnasium environments."""
 
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -7,7 +7,7 @@ import gymnasium
 
 import torch_sarsa as ts
 from baselines.model import ALPHA, EPSILON, GAMMA
-from baselines.python_loops import numpy_loop, torch_loop
+from baselines.python_loops import numpy_loop
 from suites.compiled import TASKS
 from suites.timing import compare, ours
 
@@ -44,7 +44,3 @@ def stepping() -> None:
 
         peers["MushroomRL"] = mushroom(STEPS)
     compare(f"from its model, {TASKS[0]}, 1 run", {"ours": ours(TASKS[0], runs=1, steps=4_000_000), **peers})
-    network = ours(TASKS[0], values="mlp", alpha=0.01, hidden=32, runs=32, steps=4000)
-    compare(
-        "mlp, 32 runs", {"ours": network, "PyTorch loop": torch_loop(TASKS[0], 4000, hidden=32)}, repeats=3
-    )
