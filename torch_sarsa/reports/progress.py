@@ -46,12 +46,11 @@ def announce(screen: Console, study: Study, engines: set[str], out: Path | None)
 
 def choices_text(study: Study) -> Iterator[str]:
     """Yield the defaults that were chosen from the model, a line for each reason."""
-    by_reason: dict[str, dict[str, list[object]]] = {}
-    for name, (value, why) in study.choices:
-        by_reason.setdefault(why, {}).setdefault(name, []).append(value)
+    by_reason: dict[str, dict[str, object]] = {}
+    for name, (value, why) in study.choices.items():
+        by_reason.setdefault(why, {})[name] = value
     for why, options in by_reason.items():
-        shown = {name: values[0] if len(values) == 1 else _listed(values) for name, values in options.items()}
-        yield f"Chose {typed(**shown)}: {why}."
+        yield f"Chose {typed(**options)}: {why}."
 
 
 def _listed(values: list[object]) -> str:

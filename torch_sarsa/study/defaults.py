@@ -1,13 +1,14 @@
 """The defaults that depend on the task and on the kind of values. None depends on a Gymnasium id."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from torch_sarsa.envs.task import Task
 from torch_sarsa.settings.code import learner_kind
 from torch_sarsa.settings.methods import METHODS_OFF
-from torch_sarsa.settings.options import LINEAR_VALUES
-from torch_sarsa.study.tuning import GAMMA, RUNS, STEPS, Tuning
+from torch_sarsa.settings.options import LINEAR_VALUES, Settings
+from torch_sarsa.study.survey import Survey
+from torch_sarsa.study.tuning import GAMMA, RUNS, STEPS, Choice, Tuning, far_sighted
 from torch_sarsa.values.features import Ranges
 from torch_sarsa.values.ordinary import takes_runs
 
@@ -85,11 +86,10 @@ def _most_along(count: int, total: int, most: int) -> int:
 
 def default_gamma(task: Task) -> float:
     """Return the γ at which the task is solved, where none is given."""
-    tuning = tuning_of(task, {})
-    far = tuning and tuning.far_sighted()
+    far = far_sighted(Survey.of(task.model).path, task.limit) if task.model and not task.defaults else None
     return float(far.value if far else {**MODEL, **task.defaults}["gamma"])
 
 
-def tuning_of(task: Task, options: Mapping[str, Any]) -> Tuning | None:
-    """A task that brings its own settings keeps them."""
-    return Tuning(task.model, task.limit, options) if task.model and not task.defaults else None
+def choices_for(task: Task, settings: Sequence[Settings], given: Collection[str]) -> dict[str, Choice]:
+    """Return what is chosen from the model in place of the general defaults. A task's own settings are kept."""
+    return Tuning(task.model, task.limit, settings, given).choices() if task.model and not task.defaults else {}

@@ -23,7 +23,7 @@ from torch_sarsa.study.checks import (
     take_tensors,
     wants_numbers,
 )
-from torch_sarsa.study.defaults import defaults_for, tuning_of
+from torch_sarsa.study.defaults import choices_for, defaults_for
 from torch_sarsa.study.tuning import Choice
 from torch_sarsa.values.space import Space
 
@@ -40,7 +40,7 @@ class Study:
         edges: for each setting, where the bins of its curves end.
         tensors: given in place of numbers, so that gradients reach them.
         grid_width: of a grid whose model has been set aside, to play it live.
-        choices: the defaults that were chosen from the model, each with its option.
+        choices: the defaults that were chosen from the model, by option.
     """
 
     task: Task
@@ -50,7 +50,7 @@ class Study:
     edges: list[Ints]
     tensors: Mapping[str, Tensor] = field(default_factory=dict)
     grid_width: int | None = None
-    choices: Sequence[tuple[str, Choice]] = ()
+    choices: Mapping[str, Choice] = field(default_factory=dict)
 
     @cached_property
     def space(self) -> Space:
@@ -142,15 +142,10 @@ def make_study(env: Any, options: Mapping[str, Any], optional: Collection[str] =
     given = {name: value for name, value in options.items() if value is not None}
     tensors = take_tensors(given)
     task = open_task(env, given)
-    choices: dict[tuple[str, Choice], None] = {}
-
-    def defaults(combination: Options) -> Options:
-        tuning = tuning_of(task, combination)
-        tuned = dict(tuning.choices() if tuning else ())
-        choices.update(dict.fromkeys(tuned.items()))
-        return defaults_for(task, combination) | {name: choice.value for name, choice in tuned.items()}
-
-    settings = combinations(given, defaults, optional)
+    settings = combinations(given, lambda each: defaults_for(task, each), optional)
+    if choices := choices_for(task, settings, given):
+        chosen = {name: choice.value for name, choice in choices.items()}
+        settings = combinations(given, lambda each: defaults_for(task, each) | chosen, optional)
     for each in settings:
         check_fit(each, task)
         check_finite(each, task)
@@ -170,7 +165,7 @@ def make_study(env: Any, options: Mapping[str, Any], optional: Collection[str] =
         [name for name in OPTIONS if name in given],
         edges,
         tensors,
-        choices=[*choices],
+        choices=choices,
     )
     for each in settings if tensors else ():
         check_tensors(tensors, each, study.space)

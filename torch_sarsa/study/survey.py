@@ -8,7 +8,9 @@ import numpy as np
 from torch_sarsa.envs.model.mdp import MDP, Flags, Floats
 
 # A random walk is followed for so many steps, or until it has this chance of having met a best reward.
-WALK_STEPS, OFTEN = 100, 1e-3
+WALK_STEPS, OFTEN = 1000, 1e-3
+# In a large model it stops sooner, having followed at most so many outcomes.
+WALK_WORK = 10_000_000
 # An agent that has found a lesser reward returns to it, and goes on only as often as it explores.
 GOES_ON = 0.3
 
@@ -74,6 +76,18 @@ class Survey:
         size = float(np.abs(reward).max())
         return float(np.ptp(reward)) if np.ptp(reward) > 1e-12 * size else size or 1.0
 
+    @property
+    def random(self) -> bool:
+        """Whether some action has more than one outcome, or noise in its reward."""
+        return self.model.noise is not None or len(self.model.reward) > self.pairs
+
+    @cached_property
+    def safer_to_wait(self) -> bool:
+        """Whether an episode can end in a gain or a loss, while an action that stays put costs nothing."""
+        model, last = self.model, self.model.reward[self.model.terminated]
+        stays = (model.next_state == model.pair // model.n_actions) & ~model.terminated
+        return bool(last.min(initial=0) < 0 < last.max(initial=0) and (model.reward[stays] == 0).any())
+
     def ceiling(self, gamma: float) -> float:
         """Return max r / (1 - γ · chance of going on). If that is positive, no value exceeds it."""
         if gamma not in self._ceilings:
@@ -104,7 +118,7 @@ class Survey:
         lures = (self.reward > 0).reshape(best.shape).any(-1) & (finds == 0)
         first = model.offsets[:: model.n_actions]
         chance, found, lured = model.start, 0.0, False
-        for _ in range(WALK_STEPS):
+        for _ in range(min(WALK_STEPS, 30 + WALK_WORK // len(model.reward))):
             states = np.flatnonzero(chance > OFTEN**3)
             found += chance[states] @ finds[states]
             if found >= OFTEN or not len(states):

@@ -1,12 +1,13 @@
 """Settings chosen from a model's size, paths and rewards, for tasks that bring none of their own."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Collection, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from torch_sarsa.envs.model.mdp import MDP
 from torch_sarsa.settings.code import learner_kind
+from torch_sarsa.settings.options import Settings
 from torch_sarsa.study.survey import Survey
 
 GAMMA, STEPS, RUNS = 0.99, 4_000_000, 32
@@ -16,7 +17,7 @@ MOST_STEPS, ALL_STEPS = 450_000_000, 300_000_000
 SETTLING = 6
 # The first α that suffices where an episode ends at its best reward, and where noise adds up over a horizon.
 ALPHA, CALM_ALPHA = 0.5, 0.1
-LONG_PATH, MANY_PAIRS, CACHED_PAIRS = 50, 500, 100_000
+LEAST_ALPHA, LONG_PATH, CACHED_PAIRS = 0.03, 50, 100_000
 
 
 class Choice(NamedTuple):
@@ -25,77 +26,75 @@ class Choice(NamedTuple):
 
 
 class Tuning:
-    """The choices for one combination. Each follows from the task and the values of the other options.
+    """The choices for a job. They hold for all its settings, so that a sweep varies only what its labels say.
 
-    A method returns None where the general default will do.
+    Each follows from the task and from the values of the other options, in the setting that learns slowest.
+    The method of an option returns None where the general default will do.
+
+    Args:
+        settings: with the general defaults in place of the options not `given`.
     """
 
-    def __init__(self, model: MDP, limit: int, given: Mapping[str, Any]) -> None:
-        self.survey, self.limit, self.given = Survey.of(model), limit, given
-        self.policy = given.get("policy", "epsilon-greedy")
-        self.table = given.get("values", "table") == "table"
+    def __init__(self, model: MDP, limit: int, settings: Sequence[Settings], given: Collection[str]) -> None:
+        self.survey, self.limit, self.settings, self.given = Survey.of(model), limit, settings, given
+        self.policies = {each.policy for each in settings}
+        self.table = all(each.values == "table" for each in settings)
 
-    def choices(self) -> Iterator[tuple[str, Choice]]:
-        """Yield the choices for the options that were not given, working out no others."""
-        methods: dict[str, Callable[[], Choice | None]] = {"gamma": self.gamma}
-        if self.table:
-            methods |= {"q_init": self.q_init, "alpha": self.alpha, "runs": self.runs}
-            methods |= {} if "episodes" in self.given else {"steps": self.steps}
-            methods |= {"epsilon": self.epsilon} if self.policy == "epsilon-greedy" else {}
-        methods |= {"temperature": self.temperature} if self.policy == "softmax" else {}
-        methods |= {"ucb_c": self.ucb_c} if self.policy == "ucb" else {}
-        for name, method in methods.items():
-            if name not in self.given and (choice := method()):
-                yield name, choice
-
-    def far_sighted(self) -> Choice | None:
-        path = min(self.survey.path, self.limit)
-        if (shrink := rounded(1 / path, 1)) >= 1 - GAMMA - 1e-9:
-            return None
-        return Choice(round(1 - shrink, 12), f"the best reward is {self.survey.path:,} moves from the start")
+    def choices(self) -> dict[str, Choice]:
+        """Return the choices for the options that were not given, working out no others."""
+        applies = {
+            "gamma": True,
+            "q_init": self.table,
+            "alpha": self.table,
+            "epsilon": "epsilon-greedy" in self.policies,
+            "temperature": "softmax" in self.policies,
+            "ucb_c": "ucb" in self.policies,
+            "steps": self.table and "episodes" not in self.given,
+            "runs": self.table and "episodes" not in self.given,
+        }
+        names = [name for name in applies if applies[name] and name not in self.given]
+        return {name: choice for name in names if (choice := getattr(self, name)())}
 
     def gamma(self) -> Choice | None:
-        survey = self.survey
-        affordable = self._most_steps * CALM_ALPHA / (SETTLING * survey.pairs)
-        horizon = max(affordable, survey.path, 10)
-        if self.table and survey.recurring and (gamma := round(1 - 1 / horizon, 2)) < GAMMA:
-            return Choice(
-                gamma, "with so many states, values that look further ahead would not settle in time"
-            )
-        return self.far_sighted()
+        choice = self._suited_gamma
+        return choice if choice and (float(choice.value) < GAMMA or self._settles) else None
 
     def q_init(self) -> Choice | None:
-        if not self.why_directed or not (start := self.optimistic):
+        if not (self.why_optimistic and self.optimistic and self._settles):
             return None
-        return Choice(start, f"{self.why_directed}, so untried actions start out looking best")
+        return Choice(self.optimistic, f"{self.why_optimistic}, so untried actions start out looking best")
 
     def epsilon(self) -> Choice | None:
         if not self._directed:
             return None
-        start = rounded(0.02 / self.survey.path, 1)
-        return Choice(
-            f"linear:{start:g}:0", "untried actions already look best, so few random ones are needed"
-        )
+        why = "untried actions already look best, so random ones would add little"
+        if not self.survey.random:
+            return Choice(0.0, why)
+        # After bad luck, a large α leaves an action looking so poor that only a random choice returns to it.
+        large = "alpha" in self.given and max(each.alpha.largest for each in self.settings) > 2 * self._alpha
+        return None if large else Choice(f"linear:{rounded(0.01 / self.survey.path, 1):g}:0", why)
 
-    def temperature(self) -> Choice:
-        start = rounded(0.01 * self._action_gap if self._directed else 0.3 * self.survey.spread)
+    def temperature(self) -> Choice | None:
+        if not self._settles:
+            return None
+        # Q-learning's values lose nothing by exploring.
+        least = float(all(each.algo == "q-learning" for each in self.settings))
+        start = rounded(0.01 * self._action_gap if self._directed else max(least, 0.3 * self.survey.spread))
         return Choice(f"linear:{start:g}:{start / 1000:g}", self._by_scale)
 
-    def ucb_c(self) -> Choice:
-        return Choice(rounded(self._action_gap), self._by_scale)
+    def ucb_c(self) -> Choice | None:
+        return Choice(rounded(self._action_gap), self._by_scale) if self._directed else None
 
     def alpha(self) -> Choice | None:
-        if not self._directed:
+        if not self._directed or self._alpha == ALPHA:
             return None
-        updates = self.given.get("steps", self._steps) * self._updates_a_step / self.survey.pairs
-        start = rounded(min(1, max(CALM_ALPHA, SETTLING * self._horizon / updates)), 1)
-        return Choice(f"linear:{start:g}:0", "large enough for the values to settle within the budget")
+        return Choice(f"linear:{self._alpha:g}:0", "that lets the values settle within the budget")
 
     def steps(self) -> Choice | None:
         return Choice(self._steps, self._by_size) if self._steps > STEPS else None
 
     def runs(self) -> Choice | None:
-        steps = self.given.get("steps", math.inf)
+        steps = max(each.budget for each in self.settings) if "steps" in self.given else math.inf
         if steps * RUNS <= ALL_STEPS or (runs := ALL_STEPS // min(steps, self._steps)) >= RUNS:
             return None
         return Choice(max(2, runs), self._by_size)
@@ -109,19 +108,86 @@ class Tuning:
         return rounded(ceiling, up=True)
 
     @cached_property
+    def why_optimistic(self) -> str | None:
+        """Why random actions would not explore this task well enough, if they would not."""
+        survey = self.survey
+        if not self._optimism_works:
+            return None
+        if survey.hidden:
+            return "random actions seldom find the best reward"
+        if "ucb" in self.policies:
+            return "UCB seldom returns to an action that it tried before the values rose"
+        if survey.recurring and survey.ending.any():
+            return "random actions keep ending episodes that would go on paying"
+        if survey.safer_to_wait:
+            return "random actions lose so much that standing still would look best"
+        return None
+
+    @cached_property
+    def _directed(self) -> bool:
+        """Whether it is the optimism of the starting values that explores."""
+        survey = self.survey
+        if not (self._optimism_works and self._settles):
+            return False
+        if "q_init" in self.given and min(each.q_init for each in self.settings) < self.optimistic:
+            return False
+        # Random actions lead SARSA astray over a long way, and where one can cost more than all the way does.
+        costly = survey.path > LONG_PATH or 0 < -survey.best_midway * survey.path < survey.spread
+        return bool(self.why_optimistic or (costly and not self.optimistic))
+
+    @cached_property
+    def _settles(self) -> bool:
+        """Whether the budget and α let the values settle. Until they do, optimism only hides what was learned."""
+        alpha = min(_falling_like(each) for each in self.settings) if "alpha" in self.given else 1
+        # Over a long way nothing does better, so there the longest budget that is chosen counts as enough.
+        enough = 0.9 * self._most_steps if self.survey.path > LONG_PATH else math.inf
+        return alpha * self._updates >= min(self._needed, enough)
+
+    @property
+    def _alpha(self) -> float:
+        least = LEAST_ALPHA if self.survey.random else ALPHA
+        return rounded(min(1, max(least, self._needed / self._updates)), 1, up=True)
+
+    @property
+    def _needed(self) -> float:
+        """The updates in which all the values settle, under an α that falls from 1. No γ shortens the way."""
+        far = far_sighted(self.survey.path, self.limit)
+        return self.survey.pairs * SETTLING * max(self._horizon, 1 / (1 - float(far.value)) if far else 0)
+
+    @cached_property
+    def _updates(self) -> float:
+        """The fewest updates that a run makes. An episode that can end is taken to go the shortest way."""
+        if not {"steps", "episodes"} & set(self.given):
+            return self._steps * self._updates_a_step
+        length = min(self.survey.path, self.limit) if self.survey.ending.any() else self.limit
+        return min(each.steps or each.budget * length for each in self.settings) * self._updates_a_step
+
+    @cached_property
+    def _suited_gamma(self) -> Choice | None:
+        survey = self.survey
+        steps = max(self._most_steps, *(each.steps or 0 for each in self.settings))
+        horizon = max(steps * CALM_ALPHA / (SETTLING * survey.pairs), survey.path, 10)
+        if self.table and survey.recurring and (gamma := round(1 - 1 / horizon, 2)) < GAMMA:
+            return Choice(
+                gamma, "with so many states, values that look further ahead would not settle in time"
+            )
+        return far_sighted(survey.path, self.limit)
+
+    @cached_property
     def _gamma(self) -> float:
-        return float(self.given["gamma"] if "gamma" in self.given else (self.gamma() or (GAMMA,))[0])
+        chosen = "gamma" not in self.given and self._suited_gamma
+        return float(chosen.value) if chosen else max(each.gamma for each in self.settings)
 
     @property
     def _horizon(self) -> float:
-        """About how many steps a value looks ahead."""
-        if self.survey.recurring and self._gamma < 1:
+        """About how many steps a value looks ahead. Where every step costs, the end is seldom far off."""
+        if self._gamma < 1 and (self.survey.recurring or self.survey.best_midway >= 0):
             return 1 / (1 - self._gamma)
         return 1 / max(1 - self._gamma, min(1 - GAMMA, 0.5 / self.survey.path))
 
     @property
     def _updates_a_step(self) -> int:
-        return 1 + int(self.given.get("planning_steps", 0))
+        return 1 + min(each.planning_steps for each in self.settings)
 
     @property
     def _most_steps(self) -> float:
@@ -132,38 +198,14 @@ class Tuning:
 
     @cached_property
     def _steps(self) -> int:
-        needed = (
-            self.survey.pairs * SETTLING * self._horizon / (CALM_ALPHA if self.survey.recurring else ALPHA)
-        )
+        needed = self._needed / (CALM_ALPHA if self.survey.recurring else ALPHA)
         return max(STEPS, int(rounded(min(needed, self._most_steps) / self._updates_a_step)))
-
-    @cached_property
-    def why_directed(self) -> str | None:
-        """Why random actions would not explore this task well enough, if they would not."""
-        survey = self.survey
-        if not self._optimism_works:
-            return None
-        if survey.hidden:
-            return "random actions seldom find the best reward"
-        if self.policy == "ucb":
-            return "UCB seldom returns to an action that it tried before the values rose"
-        if survey.recurring and survey.ending.any() and survey.pairs > MANY_PAIRS:
-            return "among so many states, random actions keep ending episodes that would go on paying"
-        return None
-
-    @cached_property
-    def _directed(self) -> bool:
-        """Whether it is the optimism of the starting values that explores."""
-        if not (self._optimism_works and (self.why_directed or self.survey.path > LONG_PATH)):
-            return False
-        return bool(self.given.get("q_init", self.optimistic if self.why_directed else 0) >= self.optimistic)
 
     @property
     def _optimism_works(self) -> bool:
         """Whether each pair's starting value lasts until it is tried, and then wears off even in a loop."""
-        own = learner_kind(self.given.get("algo")) == "table"
-        kept = self.table and not (own or self.given.get("first_reward_reset"))
-        return kept and (self._gamma < 1 or self.survey.best_midway < 0)
+        lost = any(learner_kind(each.algo) == "table" or each.first_reward_reset for each in self.settings)
+        return self.table and not lost and (self._gamma < 1 or self.survey.best_midway < 0)
 
     @property
     def _action_gap(self) -> float:
@@ -177,6 +219,21 @@ class Tuning:
     @property
     def _by_size(self) -> str:
         return f"there are {self.survey.pairs:,} state-action pairs to learn"
+
+
+def far_sighted(path: int, limit: int) -> Choice | None:
+    """Return a γ that looks as far ahead as the best reward lies, if the general one does not."""
+    if (shrink := rounded(1 / min(path, limit), 1)) >= 1 - GAMMA - 1e-9:
+        return None
+    return Choice(round(1 - shrink, 12), f"the best reward is {path:,} moves from the start")
+
+
+def _falling_like(settings: Settings) -> float:
+    """Return the start of an α that falls evenly to 0, and adds up to no more than this setting's."""
+    alpha = settings.alpha
+    return alpha.first * (alpha.spans_budget or alpha.kind == "constant") + min(
+        alpha.first, alpha.last(settings.budget, math.inf)
+    )
 
 
 def rounded(value: float, digits: int = 2, up: bool = False) -> float:
