@@ -5,6 +5,15 @@ import numpy as np
 import torch_sarsa as ts
 from torch_sarsa.envs.model.grids import grid_model
 
+LAKE = ["S.*.....", "........", ".*...*..", "...*....", "#.....*.", ".*..*...", "...*..*.", "*......G"]
+SMALL_MAZE = grid_model(
+    ["S....#....", ".###.#.##.", ".#...#.#..", ".#.###.#.#", ".#.....#.G"], step_reward=0, goal_reward=1
+)
+
+
+def lake(rows, slip=0.0):
+    return grid_model(rows, step_reward=0, goal_reward=1, hole_reward=-1, slip=slip)
+
 
 def chain(length, scale=1.0, offset=0.0):
     """Action 0 goes home and pays 0.1 there. Action 1 goes on and pays 10 at the end."""
@@ -21,13 +30,13 @@ def corridor(moves, step_reward=0):
 def bridge(moves):
     """One cell wide, with holes on both sides."""
     holes = "*" * (moves + 1)
-    return grid_model(
-        [holes, "S" + "." * (moves - 1) + "G", holes], step_reward=0, goal_reward=1, hole_reward=-1
-    )
+    return lake([holes, "S" + "." * (moves - 1) + "G", holes])
 
 
-def tangle(states):
-    """Four actions, each with a reward of its own and two random next states. It never ends."""
+def tangle(states, ending=0.0):
+    """Four actions, each with a reward of its own and two random next states. A share of those end the episode."""
     random, pair = np.random.default_rng(0), np.arange(4 * states).repeat(2)
     there, reward = random.integers(states, size=len(pair)), random.random(4 * states)[pair]
-    return ts.MDP.from_rows(pair // 4, pair % 4, there, 0.5, reward, start=0)
+    return ts.MDP.from_rows(
+        pair // 4, pair % 4, there, 0.5, reward, random.random(len(pair)) < ending, start=0
+    )

@@ -1,4 +1,4 @@
-"""Tasks on which plain settings do not learn, each trained with no options."""
+"""Tasks that try the settings chosen from a model, each trained with no options but those listed."""
 
 import runpy
 import time
@@ -66,6 +66,14 @@ def example(name: str) -> object:
     return runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"))[name]()
 
 
+def drawn(rows: str, **rules: float) -> ts.MDP:
+    return grid_model(rows.split(), **{"step_reward": 0, "goal_reward": 1, "hole_reward": -1, **rules})
+
+
+SMALL_MAZE = "S....#.... .###.#.##. .#...#.#.. .#.###.#.# .#.....#.G"
+LAKE = "S.*..... ........ .*...*.. ...*.... #.....*. .*..*... ...*..*. *......G"
+CLIFF = "............ ............ ............ S**********G"
+
 Case = tuple[Callable[[], object], dict[str, object]]
 # The defaults were tuned on these.
 TUNED: dict[str, Case] = {
@@ -83,6 +91,20 @@ TUNED: dict[str, Case] = {
     "FrozenLake, ucb": (lambda: "FrozenLake-v1", {"policy": "ucb"}),
     "Taxi, softmax": (lambda: "Taxi-v4", {"policy": "softmax"}),
     "Taxi, ucb": (lambda: "Taxi-v4", {"policy": "ucb"}),
+    "CliffWalking": (lambda: "CliffWalking-v1", {}),
+    "CliffWalkingSlippery": (lambda: "CliffWalkingSlippery-v1", {}),
+    "cliff as a map": (partial(drawn, CLIFF, hole_reward=-100, hole_restarts=True, step_reward=-1), {}),
+    "room 3x5": (partial(drawn, "S.... .##*. ...*G"), {}),
+    "corridor, 151 moves": (partial(drawn, "S" + "." * 150 + "G"), {}),
+    "lake 6x6, slip 0.1": (partial(field, 6, "*", 0.2, 1, hole_reward=-1, slip=0.1), {}),
+    "lake 8x8": (partial(drawn, LAKE), {}),
+    "lake 8x8, slip 0.2": (partial(drawn, LAKE, slip=0.2), {}),
+    "lake 8x8, 500 episodes": (partial(drawn, LAKE), {"episodes": 500, "alpha": 0.1, "epsilon": 0.1}),
+    "lake 8x8, 500 episodes, Q-learning": (partial(drawn, LAKE), {"episodes": 500, "algo": "q-learning"}),
+    "maze 5x10, 200 episodes": (partial(drawn, SMALL_MAZE), {"episodes": 200}),
+    "random, 20 states": (partial(random_mdp, 20, 4), {}),
+    "random, 50 states": (partial(random_mdp, 50, 4), {}),
+    "random, 100 states": (partial(random_mdp, 100, 4), {}),
 }
 # These played no part in the tuning.
 HELD_OUT: dict[str, Case] = {

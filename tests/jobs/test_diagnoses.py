@@ -7,8 +7,9 @@ from gymnasium.spaces import Discrete
 
 import torch_sarsa as ts
 from command_line import document
-from hard_tasks import bridge, chain, corridor
+from hard_tasks import LAKE, bridge, chain, corridor, lake
 from torch_sarsa.analysis.diagnosis import diagnoses
+from torch_sarsa.analysis.shortfall import Shortfall
 
 pytestmark = pytest.mark.usefixtures("workdir", "no_figures")
 
@@ -33,12 +34,41 @@ class Walk(gymnasium.Env):
         return self.place, 1.0 if done else self.step_reward, done, False, {}
 
 
+class Chain(gymnasium.Env):
+    """`chain(12)` with no model. It never terminates, and cuts its own episodes short."""
+
+    observation_space, action_space = Discrete(12), Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.place = self.time = 0
+        return 0, {}
+
+    def step(self, action):
+        reward = 10.0 * (self.place == 11) if action else 0.1 * (self.place == 0)
+        self.place, self.time = min(self.place + 1, 11) if action else 0, self.time + 1
+        return self.place, reward, False, self.time == 200, {}
+
+
+class TwoArms(gymnasium.Env):
+    observation_space, action_space = Discrete(1), Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, 1000.0 * (1 + action), True, False, {}
+
+
 def before_and_after(env, options, words):
     """Train, find the diagnosis with these words, and train again as it advises."""
     options = {"runs": 5} | options
     before = ts.train(env, **options)
     (found,) = [each for each in diagnoses(before.record) if words in each.finding]
-    return before, ts.train(env, **options | found.remedy)
+    return before, ts.train(env, **followed(options, found))
+
+
+def followed(options, diagnosis):
+    return options | ({"episodes": None} if "steps" in diagnosis.remedy else {}) | diagnosis.remedy
 
 
 def median(result, score="greedy_return"):
@@ -51,11 +81,16 @@ def median(result, score="greedy_return"):
         (chain(12), {"q_init": 0, "steps": 100_000}, "seldom find the best reward", 1890),
         (chain(12, offset=1e6), {"q_init": 0, "steps": 100_000}, "well short", 2e8 + 1889),
         (chain(12, offset=-1e6), {"steps": 2000}, "well short", -2e8 + 1889),
-        (bridge(100), {"epsilon": "linear:0.3:0", "alpha": 1, "steps": 100_000}, "never tried", 1),
+        (
+            bridge(100),
+            {"q_init": 1, "epsilon": "linear:0.3:0", "alpha": 1, "steps": 100_000},
+            "never tried",
+            1,
+        ),
         ("maze", {"steps": 5}, "No reward was ever seen in 5 of 5 runs", 1),
         ("Taxi-v4", {"steps": 500}, "never tried", 7.9),
-        ("Taxi-v4", {"steps": 60_000}, "have not settled", 7.9),
-        ("windy", {"episodes": 60}, "have not settled", -17),
+        ("Taxi-v4", {"steps": 60_000}, "close enough", 7.9),
+        ("windy", {"episodes": 60}, "policy loops in", -17),
         (FORK, {"gamma": 0.1, "steps": 2000}, "even the exact policy earns only 1.", 10),
         ("cliff", {}, "allows for its own exploring", -13),
         ("FrozenLake-v1", {"policy": "softmax", "temperature": 1, "steps": 100_000}, "well short", 0.7),
@@ -154,3 +189,75 @@ def test_advice_is_in_the_words_of_the_interface():
 )
 def test_a_job_that_learns_gets_no_diagnosis(env, options):
     assert ts.train(env, **{"runs": 3} | options).summary()["diagnoses"] == []
+
+
+ROOM, BEND = lake(["S....", ".##*.", "...*G"]), lake(["S..", "**.", "G.."])
+
+
+@pytest.mark.parametrize(
+    ("env", "options", "words"),
+    [
+        (ROOM, {"gamma": 1}, "At γ 1 a wasted step costs nothing"),
+        (corridor(151), {"gamma": 1}, "At γ 1 a wasted step costs nothing"),
+        ("CliffWalking-v1", {"epsilon": "linear:0.3:0"}, "close enough"),
+        ("CliffWalkingSlippery-v1", {"alpha": 0.5}, "close enough"),
+        (lake(LAKE), {"episodes": 20}, "starting values are too low"),
+        (lake(LAKE, slip=0.2), {"episodes": 500, "alpha": 1, "policy": "ucb"}, "well short"),
+        (lake(LAKE), {"q_init": 50, "steps": 20_000}, "well short"),
+        ("windy", {"episodes": 60}, "policy loops in"),
+        ("FrozenLake-v1", {"planning_steps": 5, "steps": 200_000}, "this task is random"),
+        (Chain, {"steps": 20_000, "runs": 1}, "of 12 states"),
+        (TwoArms, {"policy": "softmax", "steps": 500, "runs": 5}, "50% of their actions untried"),
+        ("MountainCar-v0", {"values": "table", "steps": 10_000, "runs": 1}, "Every episode earned -200"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_following_the_advice_once_leaves_nothing_to_say(env, options, words):
+    before, after = before_and_after(env, options, words)
+
+    assert len(before.summary()["diagnoses"]) == 1
+    assert after.summary()["diagnoses"] == []
+    assert median(after) > median(before)
+
+
+def test_advice_runs_out_where_no_budget_helps():
+    # One tile covers the whole room, so every state has the same values.
+    options, budgets = {"values": "tiles", "bins": 1, "tilings": 1, "steps": 1000, "runs": 1}, []
+    while (found := next(diagnoses(ts.train(BEND, **options).record))).remedy and len(budgets) < 5:
+        options = followed(options, found)
+        budgets.append(options["steps"])
+
+    assert budgets == [4_000_000, 20_000_000]
+
+
+def test_the_exact_return_in_a_diagnosis_is_that_of_solve():
+    for task, gamma in ((corridor(151), 1), (corridor(400), 0.1), (FORK, 0.1)):
+        result = ts.train(task, gamma=gamma, steps=100, runs=1)
+
+        assert Shortfall.of(result.record.scorer).optimal_at(gamma) == ts.solve(task, gamma).policy_return
+
+
+def test_an_episode_that_the_environment_cuts_short_has_not_finished():
+    cut, ended = (ts.train(env, gamma=1, steps=2000, runs=1) for env in (Chain, TwoArms))
+
+    assert [each.scores["finished"].item() for each in (cut, ended)] == [0, 1]
+    assert [each.evaluate(1)["finished"].item() for each in (cut, ended)] == [0, 1]
+    assert "If this task never ends" in cut.summary()["diagnoses"][0]
+
+
+def test_an_episode_that_terminates_at_the_limit_has_finished():
+    assert ts.train(TwoArms, max_episode_steps=1, steps=10, runs=1).scores["finished"].item() == 1
+
+
+def test_a_greedy_policy_that_is_stuck_is_reported_without_a_model():
+    (found,) = diagnoses(ts.train("Taxi-v4", live=True, steps=15_000, runs=1).record)
+
+    assert ("greedy policy ended no episode" in found.finding, found.remedy) == (True, {"steps": 200_000})
+
+
+def test_advice_that_another_setting_follows_is_left_out():
+    sarsa, _ = ts.sweep("cliff", algo=["sarsa", "q-learning"], runs=20)
+    blind, _ = ts.sweep(FORK, gamma=[0.1, 0.9], steps=2000, runs=1)
+
+    assert not any("by design" in each or "short" in each for each in sarsa.summary()["diagnoses"])
+    assert blind.summary()["diagnoses"][0].endswith("even the exact policy earns only 1.")

@@ -1,7 +1,6 @@
 """Plain reasons why a setting may not have learned, each with the options to try."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,10 +8,13 @@ from torch import Tensor
 
 from torch_sarsa.analysis.divergence import Diagnosis, divergence
 from torch_sarsa.analysis.record import Record
+from torch_sarsa.analysis.remedies import Remedy, afresh, falling_alpha, is_own, longer, tuning
 from torch_sarsa.analysis.shortfall import Shortfall
-from torch_sarsa.settings.options import LINEAR_VALUES, Settings
+from torch_sarsa.analysis.signs import late_rise, one_return, stuck_when_greedy, untried
+from torch_sarsa.settings.options import LINEAR_VALUES
 from torch_sarsa.study.bins import last_tenth
-from torch_sarsa.study.tuning import GAMMA, STEPS, Tuning
+from torch_sarsa.study.survey import Survey
+from torch_sarsa.study.tuning import GAMMA, far_sighted, rounded
 
 # None is 1, at which a task may have no finite values.
 GAMMAS = (0.9, 0.99, 0.999, 0.9999)
@@ -20,7 +22,17 @@ BY_DESIGN = "That is by design: this method allows for its own exploring, which 
 
 
 def diagnose(record: Record) -> list[str]:
-    return [str(each) for each in diagnoses(record)]
+    """Return the diagnoses in words, without advice that another setting of the job already follows."""
+    said = []
+    for each in diagnoses(record):
+        if each.remedy and any(each.remedy.items() <= row.items() for row in record.study.described):
+            if BY_DESIGN not in each.finding:
+                said.append(each.finding)
+        elif "steps" in each.remedy and record.settings.episodes:
+            said.append(str(each._replace(lead_in="In place of a number of episodes, try")))
+        else:
+            said.append(str(each))
+    return said
 
 
 def diagnoses(record: Record) -> Iterator[Diagnosis]:
@@ -54,123 +66,125 @@ def _without_late_episodes(record: Record) -> Tensor:
 def _against_best(record: Record, best: float) -> Iterator[Diagnosis]:
     shortfall, settings = Shortfall.of(record.scorer), record.settings
     returns = record.scores["greedy_return"].numpy()
-    median = float(np.median(returns))
-    remedy: dict[str, Any] = {}
+    median, cause = float(np.median(returns)), Diagnosis("", {})
     if shortfall.is_large(median, best):
-        cause, remedy, _ = _cause(record, median, best)
+        cause = _cause(record, median, best)
         digits = max(5, 2 + int(np.log10(max(abs(best), abs(median)) / (best - median))))
         earned, possible = f"{median:,.{digits}g}", f"{best:,.{digits}g}"
-        if cause == BY_DESIGN:
-            finding = f"The median greedy policy earns {earned}, where {possible} is possible. {cause}"
-            yield Diagnosis(finding, remedy, "If only the greedy policy matters, try")
+        if record.loops.double().mean() >= 0.5:
+            finding = f"The greedy policy loops in {_runs(record.loops)}, where {possible} is possible."
+        elif cause.finding == BY_DESIGN:
+            finding = f"The median greedy policy earns {earned}, where {possible} is possible."
         else:
             finding = f"The median greedy return, {earned}, is well short of the best possible, {possible}."
-            yield Diagnosis(f"{finding} {cause}", remedy)
+        yield cause._replace(finding=f"{finding} {cause.finding}")
+        if cause.finding != BY_DESIGN:
+            return
     trapped = np.asarray(record.scores.get("unfinished", 0)) * (returns < median)
     # Where never ending pays best, a loop is no fault.
     loops = [bool(stuck) and shortfall.is_large(x, best) for stuck, x in zip(trapped, returns, strict=True)]
     if np.mean(loops) >= 0.05:
-        finding = f"The greedy policy can loop for ever in {_runs(loops)}."
-        cure: dict[str, Any] = _falling_alpha(settings) or _longer(settings)
-        finding += " A constant step size keeps the values noisy." * ("alpha" in cure)
-        yield Diagnosis(finding, {} if cure.keys() <= remedy.keys() else cure)
+        noisy = Diagnosis("A constant step size keeps the values noisy.", falling_alpha(settings))
+        cause = _free_loops(record, best) or (noisy if noisy.remedy else _unsettled(record))
+        yield cause._replace(
+            finding=f"The greedy policy can loop for ever in {_runs(loops)}. {cause.finding}"
+        )
 
 
 def _cause(record: Record, median: float, best: float) -> Diagnosis:
     """Blame what would lose a third as much even with endless learning, and otherwise the learning itself."""
-    shortfall, settings, model = Shortfall.of(record.scorer), record.settings, record.scorer.exact.model
+    shortfall, settings = Shortfall.of(record.scorer), record.settings
     third = (best - median) / 3
-    if best - (optimal := shortfall.optimal_at(settings, settings.gamma)) >= third:
-        finding = f"At γ {settings.gamma:g}, even the exact policy earns only {optimal:,.5g}."
+    changes: Remedy = {}
+    if shortfall.is_large(optimal := shortfall.optimal_at(settings.gamma), best) or best - optimal >= third:
         for gamma in (each for each in GAMMAS if each > settings.gamma % 1):
-            if shortfall.optimal_at(settings, gamma) > (optimal + best) / 2:
-                return Diagnosis(finding, {"gamma": gamma})
+            if shortfall.optimal_at(gamma) > (optimal + best) / 2:
+                changes = {"gamma": gamma}
+                if not shortfall.is_large(shortfall.optimal_at(gamma), best):
+                    break
+    if best - optimal >= third:
+        finding = f"At γ {settings.gamma:g}, even the exact policy earns only {optimal:,.5g}."
+        if changes:
+            return Diagnosis(finding, afresh(record, **changes) if optimal - median >= third else changes)
         if optimal - median < third:
             return Diagnosis(f"{finding} A larger γ does little better.", {})
-    if optimal - shortfall.once_settled(settings) >= third:
+    if free := _free_loops(record, best):
+        return free
+    if optimal - shortfall.while_exploring(settings) >= third:
         greedy = {"algo": "q-learning"} | ({"trace": "replacing"} if settings.trace == "true-online" else {})
-        return Diagnosis(BY_DESIGN, greedy)
-    if settings.planning_steps and (model.noise is not None or len(model.reward) > model.mask.sum()):
+        return Diagnosis(BY_DESIGN, greedy | changes, "If only the greedy policy matters, try")
+    if settings.planning_steps and Survey.of(record.scorer.exact.model).random:
         return Diagnosis(
             "Dyna remembers only the last outcome of each pair, and this task is random.",
-            {"planning_steps": 0} | _longer(settings),
+            afresh(record, planning_steps=0, **changes),
         )
-    return _unsettled(record)
+    return _unsettled(record, **changes)
 
 
-def _unsettled(record: Record) -> Diagnosis:
-    """Advise more learning, with the settings that would be chosen for this model."""
-    settings, scores = record.settings, record.scores
-    kept = {
-        name: settings[name] for name in ("gamma", "policy", "values", "planning_steps", "first_reward_reset")
-    }
-    tuning = Tuning(record.scorer.exact.model, record.study.task.limit, kept)
-    remedy: dict[str, Any] = _falling_alpha(settings) | {name: each.value for name, each in tuning.choices()}
-    wanted = remedy.pop("steps", STEPS if settings.values == "table" else 0)
-    remedy = {
-        name: value for name, value in remedy.items() if name != "runs" and value != record.described[name]
-    }
-    if ":" in record.described["algo"]:  # The user's own learner may keep its own starting values.
-        remedy.pop("q_init", None)
-    if settings.steps and settings.steps < wanted:
-        remedy["steps"] = wanted
-    elif not ("q_init" in remedy and settings.steps):
-        remedy |= _longer(settings)
+def _free_loops(record: Record, best: float) -> Diagnosis | None:
+    """Blame γ 1 where steps can be free, if a smaller γ loses little."""
+    survey, shortfall = Survey.of(record.scorer.exact.model), Shortfall.of(record.scorer)
+    if record.settings.gamma < 1 or survey.best_midway != 0:
+        return None
+    far = far_sighted(survey.path, record.study.task.limit)
+    if shortfall.is_large(shortfall.optimal_at(gamma := float(far.value) if far else GAMMA), best):
+        return None
+    return Diagnosis(
+        "At γ 1 a wasted step costs nothing, so going round looks as good as going on.",
+        afresh(record, gamma=gamma),
+    )
 
-    if settings.q_init < remedy.get("q_init", -np.inf):
-        return Diagnosis(f"The starting values are too low: {tuning.why_directed}.", remedy)
+
+def _unsettled(record: Record, **changes: float) -> Diagnosis:
+    scores, remedy = record.scores, afresh(record, **changes)
+    if record.settings.q_init < remedy.get("q_init", -np.inf) and remedy["q_init"]:
+        return Diagnosis(
+            f"The starting values are too low: {tuning(record, changes, set()).why_optimistic}.", remedy
+        )
     if np.median(scores["rewarded"].numpy()) == 0:
         return Diagnosis(f"No reward was ever seen in {_runs(scores['rewarded'] == 0)}.", remedy)
     if "pairs_tried" in scores and (tried := np.median(scores["pairs_tried"].numpy())) < 0.5:
         return Diagnosis(f"The median run never tried {1 - tried:.0%} of the state-action pairs.", remedy)
-    return Diagnosis("The values have not settled.", remedy)
+    if not remedy:
+        return Diagnosis("The budget was ample, so this way of learning may not suit the task.", {})
+    if record.settings.values != "table":
+        return Diagnosis("The values have not settled, or this kind of values cannot fit the task.", remedy)
+    return Diagnosis("These settings did not bring the values close enough to the exact ones.", remedy)
 
 
 def _from_curves(record: Record) -> Iterator[Diagnosis]:
     """Yield what can be told without knowing the best return."""
     scores, settings, task = record.scores, record.settings, record.study.task
-    if np.median(scores["rewarded"].numpy()) == 0:
-        hopeful = (
-            settings.values in LINEAR_VALUES and settings.q_init <= 0 and ":" not in record.described["algo"]
-        )
-        remedy = {"q_init": 1} if hopeful else _longer(settings)
-        yield Diagnosis(f"No reward was ever seen in {_runs(scores['rewarded'] == 0)}.", remedy)
-    if settings.gamma == 1 and task.model is None and (scores["episode_length"] >= task.limit).all():
+    never_ends = "finished" in scores and not scores["finished"].any()
+    if never_ends and (scores["greedy_steps"] >= task.limit).all():
+        # The environment cuts nothing short, so a shorter episode while learning must have terminated.
+        never_ends = not (scores["episode_length"] < task.limit).any()
+    hopeful = settings.values in LINEAR_VALUES and settings.q_init <= 0 and not is_own(record)
+    if settings.gamma == 1 and task.model is None and never_ends:
         yield Diagnosis(
-            "Every episode lasted until the time limit. If this task never ends, its values at γ 1 have no bound.",
+            "No episode ended by itself. If this task never ends, its values at γ 1 have no bound.",
             {"gamma": GAMMA},
         )
-    if rise := _late_rise(record):
+    if np.median(scores["rewarded"].numpy()) == 0:
+        remedy = {"q_init": 1} if hopeful else longer(record)
+        yield Diagnosis(f"No reward was ever seen in {_runs(scores['rewarded'] == 0)}.", remedy)
+    elif never_ends and (flat := one_return(record)) is not None:
+        finding = (
+            f"Every episode earned {flat:,.5g} and was cut short, so nothing showed which actions are better."
+        )
+        yield Diagnosis(finding, longer(record))
+    elif (stuck := stuck_when_greedy(record)).double().mean() > 0.5:
+        finding = f"The greedy policy ended no episode in {_runs(stuck)}, and earns less than exploring did."
+        yield Diagnosis(finding, falling_alpha(settings) | longer(record))
+    elif hopeful and (gap := untried(record)):
+        finding = (
+            f"The median run reached {gap.reached:,} of {gap.states:,} states, and left {gap.share:.0%} of their "
+            f"actions untried. The values that it learned are above the starting value, so those look worst."
+        )
+        yield Diagnosis(finding, {"q_init": rounded(10 * gap.top_value, 1)})
+    if rise := late_rise(record):
         finding = f"Returns were still improving at the end, from {rise[0]:,.5g} to {rise[1]:,.5g}."
-        if any(rate and rate.kind != "constant" for rate in (settings.epsilon, settings.temperature)):
-            finding += " Some of that comes from exploring less."
-        yield Diagnosis(finding, _longer(settings))
-
-
-def _late_rise(record: Record) -> tuple[float, float] | None:
-    """Return the mean returns of the last two fifths of the budget, if the last is clearly the better.
-
-    The rise must exceed the noise between bins, and be 2% of all that was gained since the first episodes.
-    """
-    episodes, returns = record.gathered("episode_bins")[""].numpy()[..., :2].sum(0, dtype=np.float64).T
-    fifth = len(episodes) // 5
-    parts = slice(-2 * fifth, -fifth), slice(-fifth, None), slice(None)
-    before, last, whole = (returns[p][episodes[p] > 0] / episodes[p][episodes[p] > 0] for p in parts)
-    if min(len(before), len(last)) < 2:
-        return None
-    noise = np.sqrt(before.var(ddof=1) / len(before) + last.var(ddof=1) / len(last))
-    gained = last.mean() - whole[: max(1, len(whole) // 20)].mean()
-    rising = last.mean() - before.mean() > max(2 * noise, 0.02 * abs(gained))
-    return (float(before.mean()), float(last.mean())) if rising else None
-
-
-def _longer(settings: Settings) -> dict[str, int]:
-    return {settings.unit: 5 * settings.budget}
-
-
-def _falling_alpha(settings: Settings) -> dict[str, str]:
-    """Return a step size that falls to 0, if the setting's is constant."""
-    return {"alpha": f"linear:{settings.alpha.first or 0.5:g}:0"} if settings.alpha.kind == "constant" else {}
+        yield Diagnosis(finding, {settings.unit: 5 * settings.budget})
 
 
 def _runs(flags: ArrayLike) -> str:

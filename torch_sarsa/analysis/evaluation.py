@@ -15,7 +15,7 @@ from torch_sarsa.study.study import Study
 
 
 def evaluate(record: Record, episodes: int, explore: bool, live: bool, seed: int) -> dict[str, Tensor]:
-    """Return each run's mean `return`, `length` and `falls`, [N] each; NaN for a run that diverged."""
+    """Return each run's mean `return`, `length` and `falls`, and `finished`, [N] each; NaN if it diverged."""
     study, settings = _stage(record, explore, live)
     episodes, seed = checked("episodes", episodes), checked("seed", seed)
     parts = []
@@ -26,14 +26,15 @@ def evaluate(record: Record, episodes: int, explore: bool, live: bool, seed: int
         parts.append(play(study, settings, parameters, piece.first_run, seed, [episodes]))
     sound = record.learning_scores["diverged"] == 0
     played = joined(parts)
-    return {k: torch.where(sound, played[k], torch.nan) for k in PLAYED if k != "falls" or study.falls}
+    names = [name for name in (*PLAYED, "finished") if name != "falls" or study.falls]
+    return {name: torch.where(sound, played[name], torch.nan) for name in names}
 
 
 def played_stats(record: Record, played: dict[str, Tensor]) -> dict[str, Stat | None]:
     """Return the statistics of what `evaluate` gave, and the share of runs that `finished` an episode."""
     limits = {"return": record.limits.returns, "length": record.limits.lengths, "falls": record.limits.falls}
-    found = {name: stat(values, limits[name]._replace(jumps=True)) for name, values in played.items()}
-    return found | {"finished": share(record.ended_in_time(played["length"]))}
+    found = {name: stat(played[name], limits[name]._replace(jumps=True)) for name in limits if name in played}
+    return found | {"finished": share(played["finished"])}
 
 
 def first_episode(record: Record, run: int, explore: bool, live: bool, seed: int, most: int) -> list[Any]:

@@ -179,13 +179,11 @@ class Record:
         if "unfinished" in scores:
             # The first release did not save the chance of ending.
             scores["finished"] = (1 - scores["unfinished"]) * (scores.get("ending", 1.0) >= 0.5)
-        elif "greedy_episodes" in scores:
-            scores["finished"] = self.ended_in_time(scores["greedy_steps"])
+        elif "greedy_episodes" in scores and "finished" not in scores:
+            # Nor did it save whether a played episode terminated.
+            lengths = scores["greedy_steps"]
+            scores["finished"] = (lengths < self.study.task.limit).double().where(~lengths.isnan(), np.nan)
         return scores
-
-    def ended_in_time(self, lengths: Tensor) -> Tensor:
-        """Return 1 for each run whose mean length shows that some episode ended before the time limit."""
-        return (lengths < self.study.task.limit).double().where(~lengths.isnan(), np.nan)
 
     @property
     def loops(self) -> Tensor:

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary, proxy
 
 import numpy as np
 
-from torch_sarsa.exact.errors import TooLarge
+from torch_sarsa.exact.errors import TooLarge, Unbounded
 from torch_sarsa.scoring.greedy import GreedyScorer
 from torch_sarsa.settings.options import Settings
 
@@ -22,7 +22,8 @@ class Shortfall:
 
     def __init__(self, scorer: GreedyScorer) -> None:
         self._scorer: GreedyScorer = proxy(scorer)
-        self._returns: dict[int, float] = {}
+        self._optimal: dict[float, float] = {}
+        self._exploring: dict[int, float] = {}
 
     @classmethod
     def of(cls, scorer: GreedyScorer) -> "Shortfall":
@@ -31,7 +32,9 @@ class Shortfall:
     def best(self, settings: Settings) -> float:
         """Return the best possible return, or failing that the optimal policy's."""
         best = self._scorer.best_return
-        return self.optimal_at(settings, settings.gamma) if best is None else best
+        if best is None:
+            return np.nan if self._scorer.model is None else self.optimal_at(settings.gamma)
+        return best
 
     def is_large(self, earned: float, best: float) -> bool:
         """Adding a constant to the rewards can hide a shortfall beside the best return, but not beside random play."""
@@ -40,21 +43,29 @@ class Shortfall:
             return False
         return gap > LARGE * abs(best) or gap > LARGE * (best - self._random_play)
 
-    def optimal_at(self, settings: Settings, gamma: float) -> float:
-        return self.once_settled(settings.changed({"algo": "q-learning", "gamma": gamma}))
+    def optimal_at(self, gamma: float) -> float:
+        """Return what the policy that `solve` gives at this γ earns."""
+        from torch_sarsa.exact.solve import optimal
 
-    def once_settled(self, settings: Settings) -> float:
-        """Return what the greedy policy would earn if this setting's values had reached their fixed point."""
-        if (q := self._scorer.fixed_point(settings)) is None:
+        if gamma not in self._optimal:
+            exact, self._optimal[gamma] = self._scorer.exact, np.nan
+            with suppress(TooLarge, Unbounded):
+                chosen = optimal(exact.model, gamma).policy[:, None] == np.arange(exact.model.n_actions)
+                self._optimal[gamma] = exact.returns(chosen[None])[0].item()
+        return self._optimal[gamma]
+
+    def while_exploring(self, settings: Settings) -> float:
+        """Return what the greedy policy earns on the values that allow for the setting's last exploring, if any."""
+        scorer = self._scorer
+        q = scorer.fixed_point(settings)
+        if q is None or q is scorer.fixed_point(settings.changed({"algo": "q-learning"})):
             return np.nan
         # The scorer keeps each fixed point, so its id is not reused.
-        if id(q) not in self._returns:
-            self._returns[id(q)] = np.nan
+        if id(q) not in self._exploring:
+            self._exploring[id(q)] = np.nan
             with suppress(TooLarge):
-                self._returns[id(q)] = self._scorer.exact.score(q[None], settings.gamma)[
-                    "greedy_return"
-                ].item()
-        return self._returns[id(q)]
+                self._exploring[id(q)] = scorer.exact.score(q[None], settings.gamma)["greedy_return"].item()
+        return self._exploring[id(q)]
 
     @cached_property
     def _random_play(self) -> float:

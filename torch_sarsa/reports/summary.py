@@ -46,7 +46,7 @@ def played_summary(records: list[Record], play: Callable[[Record], Tensors]) -> 
     """Return the `results` of `eval` for each of the records, and `pooled` over their seeds."""
 
     def entry(record: Record, played: Tensors) -> dict[str, Any]:
-        loops = record.looping(played["return"], played["length"], record.ended_in_time(played["length"]))
+        loops = record.looping(played["return"], played["length"], played["finished"])
         found = {
             name: marking_loops(each, played[name], loops) if name in ("return", "length") else as_json(each)
             for name, each in played_stats(record, played).items()

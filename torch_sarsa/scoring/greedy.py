@@ -21,7 +21,14 @@ if TYPE_CHECKING:
 
 # Without a model, a policy's episodes double until it has played a twentieth of its learning steps.
 PLAYED_EPISODES, TYPICAL_LENGTH = [4 << i for i in range(15)], 100
-SCORES_PLAYED = {"return": "return", "steps": "length", "episodes": "episodes"}
+SCORES_PLAYED = {
+    "greedy_return": "return",
+    "greedy_steps": "length",
+    "greedy_episodes": "episodes",
+    "finished": "finished",
+}
+# The middle of the last fifth but one of a budget.
+EARLIER = 0.7
 # Beyond this, the fixed point of an exploring policy costs more than it tells.
 MOST_EXPLORING_OUTCOMES = 200_000
 # A tenth of what `solve` allows: here the best return is only an aside to training.
@@ -92,10 +99,29 @@ class GreedyScorer:
     def score(
         self, settings: Settings, parameters: Mapping[str, Tensor], first_run: int
     ) -> dict[str, Tensor]:
-        """Return [N] scores of the greedy policies. `greedy_episodes` is there if they come from playing."""
+        """Return [N] scores of the greedy policies. `greedy_episodes` is there if they come from playing.
+
+        Where exploring falls over the budget, returns rise even if nothing more is learned. `replayed_return`
+        tells the two apart: it is what the final values earn while exploring as much as the run did `EARLIER`.
+        """
         if scores := self.exactly(settings, parameters):
             return scores
         steps = settings.steps or settings.budget * TYPICAL_LENGTH
-        greedy = frozen(settings, explore=False)
-        played = play(self.study, greedy, parameters, first_run, settings.seed, PLAYED_EPISODES, steps // 20)
-        return {f"greedy_{name}": played[key] for name, key in SCORES_PLAYED.items()}
+
+        def played(still: Settings) -> dict[str, Tensor]:
+            return play(self.study, still, parameters, first_run, settings.seed, PLAYED_EPISODES, steps // 20)
+
+        greedy = played(frozen(settings, explore=False))
+        scores = {name: greedy[key] for name, key in SCORES_PLAYED.items()}
+        if earlier := earlier_exploring(settings):
+            scores["replayed_return"] = played(frozen(settings.changed(earlier), explore=True))["return"]
+        return scores
+
+
+def earlier_exploring(settings: Settings) -> dict[str, float]:
+    """Return a built-in policy's ε or temperature as it was `EARLIER`, if it changes evenly over the budget."""
+    name = {"epsilon-greedy": "epsilon", "softmax": "temperature"}.get(str(settings.policy))
+    if not (name and settings.rates[name].spans_budget):
+        return {}
+    start, end = settings.rates[name].numbers
+    return {name: start + EARLIER * (end - start)}

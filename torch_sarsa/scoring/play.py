@@ -56,6 +56,8 @@ def play(
 ) -> dict[str, Tensor]:
     """Return the `episodes` that each run played, and its mean `return`, `length` and `falls` in them, [N] each.
 
+    `finished` is 1 if any of them terminated. One that is cut short, by us or by the environment, does not count.
+
     Args:
         settings: from `frozen`.
         first_run: the index of the first of these runs, so that each plays the same episodes in any company.
@@ -63,7 +65,7 @@ def play(
     """
     runs = len(next(iter(parameters.values())))
     most = min(study.task.max_copies, MOST_LIVE) if study.task.live else runs
-    sums = []
+    sums, terminated = [], []
     for start in range(0, runs, most):
         part = {name: tensor[start : start + most] for name, tensor in parameters.items()}
         with closing(_session(study, settings, part, first_run + start, episodes, seed)) as session:
@@ -73,8 +75,10 @@ def play(
                     session.advance(goal)
                 goal += session.steps() < max_steps
         sums.append(session.loop.tally.episode_bins.tensor.sum(1))
+        terminated.append(session.loop.tally.terminated)
     count, *totals = torch.cat(sums).unbind(-1)
-    return {"episodes": count} | {k: total / count for k, total in zip(PLAYED, totals, strict=True)}
+    means = {name: total / count for name, total in zip(PLAYED, totals, strict=True)}
+    return {"episodes": count, **means, "finished": torch.cat(terminated).to(count.dtype)}
 
 
 def trajectory(

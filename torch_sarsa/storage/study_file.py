@@ -11,10 +11,11 @@ import tomli_w
 
 from torch_sarsa.envs.files.readers import READERS
 from torch_sarsa.errors import InputError, unknown
+from torch_sarsa.settings.combine import CONDITIONS
 from torch_sarsa.settings.options import CODE_OPTIONS, HANDLING, OPTIONS, checked
 from torch_sarsa.settings.parsers import alternatives, keywords
 from torch_sarsa.settings.wording import typed
-from torch_sarsa.storage.folder import MANIFEST, MODEL, TASKS, Folder
+from torch_sarsa.storage.folder import MANIFEST, MODEL, STUDY, TASKS, Folder
 from torch_sarsa.storage.manifest import Manifest
 from torch_sarsa.storage.task_list import read_task_list
 from torch_sarsa.study.study import TASK_OPTIONS
@@ -66,7 +67,17 @@ def with_study_file(
         ]
         given = {**given, name: merged if list in (type(options[name]), type(given[name])) else merged[0]}
     optional = options.keys() - given.keys() if given.keys() & set(CODE_OPTIONS) else set()
-    return options | dict(given), optional
+    omitted = _omitted(path, options)
+    return omitted | options | dict(given), optional | (omitted.keys() - given.keys())
+
+
+def _omitted(path: Path, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options of a saved run that only some settings took, which the first release left out of its file."""
+    mixed = any(isinstance(options.get(name), list) for name in ("policy", "values"))
+    if not (mixed and path.name == STUDY and (path.parent / MANIFEST).exists()):
+        return {}
+    saved = tomllib.loads(study_text(Folder(path.parent).read()))
+    return {name: saved[name] for name in CONDITIONS.keys() & saved.keys() - options.keys()}
 
 
 def _envs(path: Path, written: Any, allow_code: bool) -> list[Any]:
@@ -103,19 +114,20 @@ def _allowed(path: Path, name: str, value: Any, allow_code: bool) -> Any:
 
 
 def study_text(manifest: Manifest) -> str:
-    """Return the file that repeats a job: what the user set, and each default that all its settings share."""
+    """Return the file that repeats a job: what the user set, and each default that its settings share."""
     study = manifest.study
     from_model = study.source is None and study.task.model is not None and not study.own_env
     options: dict[str, Any] = {"env": MODEL if from_model else study.source}
     for name in OPTIONS:
         values = [row[name] for row in study.described if row[name] not in (None, {})]
+        apply_to = values if name in CONDITIONS else study.described
         if name == "lam" and (values or any(row.get("optimizer") for row in study.described)):
             options[name] = _distinct(["none" if row[name] is None else row[name] for row in study.described])
         elif name == "algo_args":
             keys = dict.fromkeys(key for numbers in values for key in numbers)
             swept = {key: _distinct([each[key] for each in values if key in each]) for key in keys}
             options[name] = swept or None
-        elif values and (name in study.swept or values == values[:1] * len(study.described)):
+        elif values and (name in study.swept or values == values[:1] * len(apply_to)):
             options[name] = _distinct(values)
     if study.own_env and any("," in str(value) for value in study.settings[0].env_args.values()):
         options["env_args"] = [options["env_args"]]  # So that no list in it is read as a sweep.

@@ -92,4 +92,6 @@ def default_gamma(task: Task) -> float:
 
 def choices_for(task: Task, settings: Sequence[Settings], given: Collection[str]) -> dict[str, Choice]:
     """Return what is chosen from the model in place of the general defaults. A task's own settings are kept."""
-    return Tuning(task.model, task.limit, settings, given).choices() if task.model and not task.defaults else {}
+    return (
+        Tuning(task.model, task.limit, settings, given).choices() if task.model and not task.defaults else {}
+    )

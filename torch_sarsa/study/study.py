@@ -1,7 +1,7 @@
 """A study: one task, and every combination of settings to train on it."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,7 @@ from torch_sarsa.envs.catalog import BUILT_INS, load_task
 from torch_sarsa.envs.files.model_file import is_model_file, read_model
 from torch_sarsa.envs.model.mdp import Ints
 from torch_sarsa.envs.task import LiveTask, SimulatedTask, Task, from_gymnasium
-from torch_sarsa.settings.combine import Options, combinations
+from torch_sarsa.settings.combine import combinations
 from torch_sarsa.settings.options import CODE_OPTIONS, OPTIONS, Settings, checked, plain
 from torch_sarsa.study.bins import bin_edges
 from torch_sarsa.study.checks import (

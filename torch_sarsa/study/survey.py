@@ -108,20 +108,22 @@ class Survey:
         return 1 + int(distance.max(where=(model.start > 0) & (distance < np.inf), initial=0))
 
     @cached_property
-    def hidden(self) -> bool:
-        """Whether there is something to gain, and random actions seldom come upon the best of it."""
+    def search(self) -> float:
+        """The steps after which random actions have a fair chance of a best reward; inf if that takes long."""
         if self.reward.max() <= 0:
-            return False
+            return 0
         model, best = self.model, self.best.reshape(self.model.mask.shape)
         choices = np.maximum(model.mask.sum(-1), 1)
         finds = best.sum(-1) / choices
         lures = (self.reward > 0).reshape(best.shape).any(-1) & (finds == 0)
         first = model.offsets[:: model.n_actions]
         chance, found, lured = model.start, 0.0, False
-        for _ in range(min(WALK_STEPS, 30 + WALK_WORK // len(model.reward))):
+        for step in range(min(WALK_STEPS, 30 + WALK_WORK // len(model.reward))):
             states = np.flatnonzero(chance > OFTEN**3)
             found += chance[states] @ finds[states]
-            if found >= OFTEN or not len(states):
+            if found >= OFTEN:
+                return step + 1
+            if not len(states):
                 break
             lured = lured or chance[states] @ lures[states] >= OFTEN
             counts = first[states + 1] - first[states]
@@ -129,7 +131,7 @@ class Survey:
             flow = np.repeat(chance[states] / choices[states] * (GOES_ON if lured else 1), counts)
             flow *= model.probability[outcomes] * ~model.terminated[outcomes]
             chance = np.asarray(np.bincount(model.next_state[outcomes], flow, model.n_states), np.float64)
-        return found < OFTEN
+        return np.inf
 
     def _expected(self, outcome: Floats | Flags) -> Floats:
         model = self.model

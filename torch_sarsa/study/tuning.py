@@ -57,7 +57,8 @@ class Tuning:
 
     def gamma(self) -> Choice | None:
         choice = self._suited_gamma
-        return choice if choice and (float(choice.value) < GAMMA or self._settles) else None
+        too_far = self.table and choice and float(choice.value) > GAMMA and not self._settles
+        return None if too_far else choice
 
     def q_init(self) -> Choice | None:
         if not (self.why_optimistic and self.optimistic and self._settles):
@@ -67,12 +68,8 @@ class Tuning:
     def epsilon(self) -> Choice | None:
         if not self._directed:
             return None
-        why = "untried actions already look best, so random ones would add little"
-        if not self.survey.random:
-            return Choice(0.0, why)
-        # After bad luck, a large α leaves an action looking so poor that only a random choice returns to it.
-        large = "alpha" in self.given and max(each.alpha.largest for each in self.settings) > 2 * self._alpha
-        return None if large else Choice(f"linear:{rounded(0.01 / self.survey.path, 1):g}:0", why)
+        start = f"linear:{rounded(0.01 / self.survey.path, 1):g}:0" if self.survey.random else 0.0
+        return Choice(start, "untried actions already look best, so random ones would add little")
 
     def temperature(self) -> Choice | None:
         if not self._settles:
@@ -113,7 +110,7 @@ class Tuning:
         survey = self.survey
         if not self._optimism_works:
             return None
-        if survey.hidden:
+        if survey.search > self.limit:
             return "random actions seldom find the best reward"
         if "ucb" in self.policies:
             return "UCB seldom returns to an action that it tried before the values rose"
@@ -131,17 +128,36 @@ class Tuning:
             return False
         if "q_init" in self.given and min(each.q_init for each in self.settings) < self.optimistic:
             return False
-        # Random actions lead SARSA astray over a long way, and where one can cost more than all the way does.
-        costly = survey.path > LONG_PATH or 0 < -survey.best_midway * survey.path < survey.spread
-        return bool(self.why_optimistic or (costly and not self.optimistic))
+        if self.why_optimistic or self.optimistic:
+            return bool(self.why_optimistic)
+        # Costs make 0 optimistic. Random actions then only lead SARSA astray: over a long way, and where one
+        # can cost more than all the way does. With bad luck and a large α, though, they are the only way back.
+        alpha = max(each.alpha.largest for each in self.settings) if "alpha" in self.given else self._alpha
+        hazard = 0 < -survey.best_midway * survey.path < survey.spread
+        return survey.path > LONG_PATH or (hazard and (alpha <= CALM_ALPHA or not survey.random))
 
     @cached_property
     def _settles(self) -> bool:
-        """Whether the budget and α let the values settle. Until they do, optimism only hides what was learned."""
-        alpha = min(_falling_like(each) for each in self.settings) if "alpha" in self.given else 1
+        """Whether the budget, α and ε let the values settle. Until they do, optimism only hides what was learned."""
+        alpha = min(map(self._worth_of_alpha, self.settings))
         # Over a long way nothing does better, so there the longest budget that is chosen counts as enough.
         enough = 0.9 * self._most_steps if self.survey.path > LONG_PATH else math.inf
         return alpha * self._updates >= min(self._needed, enough)
+
+    def _worth_of_alpha(self, settings: Settings) -> float:
+        """Return the start of an α that falls evenly to 0, and settles the values as well as this setting's."""
+        alpha = settings.alpha
+        # Random actions make the values of every method but Q-learning noisy.
+        epsilon = settings.epsilon if "epsilon" in self.given and settings.algo != "q-learning" else None
+        if epsilon and epsilon.last(settings.budget, math.inf):
+            return 0
+        if "alpha" not in self.given:
+            return 1
+        if alpha.spans_budget and not alpha.numbers[1]:
+            return alpha.first
+        # Under any other α noise never dies out, so there must be none.
+        noisy = self.survey.random or (epsilon and epsilon.largest)
+        return 0 if noisy else 2 * min(alpha.first, alpha.last(settings.budget, math.inf))
 
     @property
     def _alpha(self) -> float:
@@ -157,10 +173,11 @@ class Tuning:
     @cached_property
     def _updates(self) -> float:
         """The fewest updates that a run makes. An episode that can end is taken to go the shortest way."""
-        if not {"steps", "episodes"} & set(self.given):
-            return self._steps * self._updates_a_step
-        length = min(self.survey.path, self.limit) if self.survey.ending.any() else self.limit
-        return min(each.steps or each.budget * length for each in self.settings) * self._updates_a_step
+        steps = self._steps
+        if {"steps", "episodes"} & set(self.given):
+            length = min(self.survey.path, self.limit) if self.survey.ending.any() else self.limit
+            steps = min(each.steps or each.budget * length for each in self.settings)
+        return steps * self._updates_a_step
 
     @cached_property
     def _suited_gamma(self) -> Choice | None:
@@ -226,14 +243,6 @@ def far_sighted(path: int, limit: int) -> Choice | None:
     if (shrink := rounded(1 / min(path, limit), 1)) >= 1 - GAMMA - 1e-9:
         return None
     return Choice(round(1 - shrink, 12), f"the best reward is {path:,} moves from the start")
-
-
-def _falling_like(settings: Settings) -> float:
-    """Return the start of an α that falls evenly to 0, and adds up to no more than this setting's."""
-    alpha = settings.alpha
-    return alpha.first * (alpha.spans_budget or alpha.kind == "constant") + min(
-        alpha.first, alpha.last(settings.budget, math.inf)
-    )
 
 
 def rounded(value: float, digits: int = 2, up: bool = False) -> float:

@@ -58,7 +58,7 @@ class Loop(State):
         self.tally.count_step(reward, agent.learn(step), fall)
         if agent.draws_ahead:
             self.action = step.next_action
-        when(step.ended, self._finish_episode)
+        when(step.ended, lambda: self._finish_episode(terminated))
         if self.tally.unit == "steps":
             self.close_bin_if_due()
         if not agent.draws_ahead:
@@ -77,9 +77,9 @@ class Loop(State):
         if self.tried is not None:
             self.state = observation
 
-    def _finish_episode(self) -> None:
+    def _finish_episode(self, terminated: Tensor) -> None:
         self.agent.finish_episode()
-        self.tally.count_episode(self.env.length, self.agent.clock)
+        self.tally.count_episode(self.env.length, terminated, self.agent.clock)
         if self.tally.unit == "episodes":
             self.close_bin_if_due()
         self._arrive(self.env.reset(self.agent.rng))

@@ -25,11 +25,13 @@ class Tally(State):
         episode_bins, step_bins: [N, bins, columns]. The second is only ever plotted, so float32 is enough.
         closed: [N], how many bins are stored.
         final_returns, final_episodes: [N], sums over the episodes that end after `final_from`.
+        terminated: [N], whether any episode has ended by itself. Only playing reads it, so it is not saved.
     """
 
     saved = keys(
         "episode_bins step_bins closed episode_falls edge steps_before final_from episodes returns lengths falls "
-        "td_sum td_abs td_square td_max episode_return final_returns final_episodes marks"
+        "td_sum td_abs td_square td_max episode_return final_returns final_episodes marks",
+        terminated=None,
     )
     marks: "Marks | None" = None
 
@@ -44,6 +46,7 @@ class Tally(State):
         self.episodes, self.returns, self.lengths, self.falls = torch.zeros(4, runs, dtype=dtype)
         self.td_sum, self.td_abs, self.td_square, self.td_max = torch.zeros(4, runs, dtype=dtype)
         self.episode_return, self.final_returns, self.final_episodes = torch.zeros(3, runs, dtype=dtype)
+        self.terminated = torch.zeros(runs, dtype=torch.bool)
 
     def bins(self) -> tuple[Tensor, Tensor]:
         return self.episode_bins.tensor, self.step_bins.tensor
@@ -63,7 +66,8 @@ class Tally(State):
         if fall is not None:
             self.episode_falls = self.episode_falls + fall
 
-    def count_episode(self, length: Tensor, clock: Clock) -> None:
+    def count_episode(self, length: Tensor, terminated: Tensor, clock: Clock) -> None:
+        self.terminated = self.terminated | terminated
         if self.marks:
             self.marks.note(clock.count(self.unit), self)
         self.episodes, self.returns = self.episodes + 1, self.returns + self.episode_return
