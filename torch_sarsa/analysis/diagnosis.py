@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from torch_sarsa.analysis.divergence import Diagnosis, divergence
+from torch_sarsa.analysis.divergence import Diagnosis, divergence, instability
 from torch_sarsa.analysis.record import Record
 from torch_sarsa.analysis.remedies import Remedy, afresh, falling_alpha, is_own, longer, tuning
 from torch_sarsa.analysis.shortfall import Shortfall
@@ -41,6 +41,9 @@ def diagnoses(record: Record) -> Iterator[Diagnosis]:
         cause, calmer, _ = divergence(settings)
         finding = f"The values diverged in {_runs(scores['diverged'])}, so there is no result. {cause}"
         yield Diagnosis(finding, calmer)
+        return
+    if unstable := instability(record):
+        yield unstable
         return
     if (unseen := _without_late_episodes(record)).any():
         where = "in" if (scores["episodes"][unseen] == 0).all() else "in the last tenth of"

@@ -61,7 +61,7 @@ def value_defaults(options: Mapping[str, Any], ranges: Ranges | None) -> dict[st
     usual = "tiles" if ranges and learner_kind(options.get("algo")) != "table" else "table"
     values = options.get("values", "linear" if "features" in options else usual)
     count = len(ranges) if ranges else 2
-    defaults = {"values": values, "ranges": ranges, "order": _most_along(count, USUAL_TERMS, 7)}
+    defaults = {"values": values, "ranges": ranges, "order": _most_along(count, USUAL_TERMS, 15)}
     if values == "tiles":
         # With more numbers, fewer and wider tiles spread each step further, and more tilings keep the detail.
         defaults |= {"bins": 8} if count <= 4 else {"bins": max(2, 30 // count), "tilings": 32}
@@ -72,7 +72,9 @@ def value_defaults(options: Mapping[str, Any], ranges: Ranges | None) -> dict[st
         if takes_runs(values):
             defaults |= {"optimizer": "rmsprop", "dtype": "float64"}
         optimizer = options.get("optimizer", defaults["optimizer"])
-        defaults["alpha"] = f"linear:{NETWORK_ALPHAS[optimizer]}:0"
+        # Longer traces pile more updates on each weight.
+        share = min(1, max(0.05, (1 - (options.get("lam") or 0)) / (1 - NETWORK_LAM)))
+        defaults["alpha"] = f"linear:{NETWORK_ALPHAS[optimizer] * share:.2g}:0"
         other_method = any(options.get(name, off) != off for name, off in METHODS_OFF.items())
         if optimizer == "normalised" and not other_method and not learner_kind(options.get("algo")):
             defaults["lam"] = NETWORK_LAM
