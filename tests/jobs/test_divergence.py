@@ -50,7 +50,7 @@ CASES = {
     "module": (
         CAR,
         {
-            "values": nn.Sequential(nn.Linear(2, 16), nn.ReLU(), nn.Linear(16, 3)),
+            "values": nn.Sequential(nn.Linear(2, 16), nn.Tanh(), nn.Linear(16, 3)),
             "optimizer": "sgd",
             "alpha": 0.5,
         },
