@@ -143,6 +143,37 @@ def test_each_run_starts_afresh_from_its_seed_and_frozen_layers_stay():
     torch.testing.assert_close(module.state_dict(), before, rtol=0, atol=0)
 
 
+class Projected(nn.Linear):
+    """Learns from random features, kept in a buffer for each run and in a tensor for all."""
+
+    def __init__(self, space):
+        super().__init__(8, space.n_actions)
+        self.register_buffer("own", torch.randn(space.n_inputs, 8))
+        self.common = torch.randn(8)
+
+    def forward(self, x):
+        return super().forward(x @ self.own + self.common)
+
+
+def test_the_result_has_the_random_constants_that_it_learned_with():
+    result = ts.train(RING, values=Projected, gamma=0, epsilon=1, alpha=0.5, runs=2, steps=3000)
+
+    torch.testing.assert_close(result.q, torch.tensor([[[1, 3], [-2, 0.5]]] * 2), rtol=0, atol=1e-3)
+    assert not torch.equal(result.module_of(0).module.own, result.module_of(1).module.own)
+
+
+def test_the_default_network_learns_mountain_car():
+    result = ts.train("MountainCar-v0", values="mlp", runs=3, steps=800_000)
+
+    assert result.evaluate(10, live=True)["return"].median() > -125
+
+
+def test_a_state_that_activates_few_units_does_not_throw_the_weights_off():
+    result = ts.train("FrozenLake-v1", values="mlp")
+
+    assert result.q.abs().max() < 5
+
+
 class Moody(nn.Linear):
     def forward(self, x):
         return super().forward(x if x.sum() > 0 else -x)

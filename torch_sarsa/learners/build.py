@@ -82,13 +82,19 @@ class LearnerFactory:
             return 1
         return 8 if self.like.lam is not None else 16
 
+    @property
+    def work(self) -> int:
+        """About how costly one step of one run is, beside that of a table with one action."""
+        like, row = self.like, self.space.n_actions
+        row += 0 if like.values in LINEAR_VALUES else self.parameters // 32
+        return like.n_step * row * (1 + 50 * like.planning_steps)
+
     @cached_property
     def parameters(self) -> int:
         """How many numbers one run learns."""
         if self.like.values in LINEAR_VALUES:
             return self._features.size * self.space.n_actions
-        with torch.random.fork_rng(devices=[]):
-            return sum(parameter.numel() for parameter in make_module(self.like, self.space, 1).parameters())
+        return sum(parameter.numel() for parameter in make_module(self.like, self.space, 1).parameters())
 
     @property
     def bytes_per_run(self) -> int:
@@ -120,18 +126,15 @@ class LearnerFactory:
     def _verdict(self) -> Verdict:
         like = self.like
         code = [like[name] for name in ("algo", "policy", "values", "features") if callable(like[name])]
-        too_large = None
-        if like.values not in LINEAR_VALUES and self.parameters > MOST_FUSED_WEIGHTS:
-            too_large = (
-                f"The network has {self.parameters:,} weights, and at most {MOST_FUSED_WEIGHTS:,} are fused"
-            )
+        obstacle = self._network_obstacle()
         if not code:
-            return Verdict(TARGETS[like.algo].samples, too_large)
+            return Verdict(TARGETS[like.algo].samples, obstacle)
         if callable(like.policy):
             UserPolicy(like.policy, like.algo_args).check_weights(self.space.n_actions, self.dtype)
         # A target or policy sees only rows of values, so a small plain table serves to try it.
         if self._is_class or any(each not in (like.algo, like.policy) for each in code):
-            tried = LearnerFactory(like.changed(METHODS_OFF), self.space)
+            # RMSProp would turn a rounding error in a gradient of 0 into a whole step.
+            tried = LearnerFactory(like.changed(METHODS_OFF | {"optimizer": "normalised"}), self.space)
         else:
             plain = like.changed(METHODS_OFF | {"values": "table", "bins": None, "tilings": None})
             tried = LearnerFactory(plain, Space(self.space.n_actions, STATES))
@@ -139,13 +142,24 @@ class LearnerFactory:
         def agent(runs: int) -> BatchAgent:
             return tried._agent(tried._batch(runs), None, draws_ahead=True)
 
-        verdict = examine(agent, tried.space, code, like.runs, recordable=not too_large)
-        verdict = verdict._replace(obstacle=too_large or verdict.obstacle)
+        verdict = examine(agent, tried.space, code, like.runs, recordable=not obstacle)
+        verdict = verdict._replace(obstacle=obstacle or verdict.obstacle)
         return verdict if callable(like.algo) else verdict._replace(draws_ahead=TARGETS[like.algo].samples)
 
+    def _network_obstacle(self) -> str | None:
+        if self.like.values in LINEAR_VALUES:
+            return None
+        if self.like.engine == "eager":
+            return "The eager engine was asked for"
+        if self.like.device != "cpu":
+            return "A network is fused only on the CPU, as a GPU thread has no room for its weights"
+        if self.parameters > MOST_FUSED_WEIGHTS:
+            return (
+                f"The network has {self.parameters:,} weights, and at most {MOST_FUSED_WEIGHTS:,} are fused"
+            )
+        return None
+
     def _obstacle(self) -> str | None:
-        if self.like.values not in LINEAR_VALUES and self.like.device != "cpu":
-            return "a network is compiled only for the CPU, since a GPU thread has no room for its weights"
         if any(tensor.requires_grad for tensor in self.tensors.values()):
             return "gradients pass only through the eager engine"
         return device_obstacle(torch.device(self.like.device))

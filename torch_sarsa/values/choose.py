@@ -23,8 +23,7 @@ def carry_gradients(parameters: Mapping[str, Tensor], settings: Settings) -> boo
 def module_with(parameters: Mapping[str, Tensor], settings: Settings, space: Space) -> ActionValues:
     """Return the module of the runs that learned these parameters, sharing their memory."""
     some = next(iter(parameters.values()))
-    with torch.random.fork_rng(devices=[]):
-        module = make_module(settings, space, len(some) if callable(settings.values) else 0)
+    module = make_module(settings, space, len(some) if callable(settings.values) else 0)
     module.to(some.device, some.dtype)
     for name, tensor in parameters.items():
         module.get_parameter(name).data = tensor.detach().contiguous()
@@ -57,8 +56,14 @@ def table_of(parameters: Mapping[str, Tensor], settings: Settings, space: Space)
     return q
 
 
-def make_module(settings: Settings, space: Space, runs: int) -> ActionValues:
-    """Return a new module of the kind that the settings name."""
+def make_module(settings: Settings, space: Space, runs: int, seed: int = 0) -> ActionValues:
+    """Return a new module of the kind that the settings name. Constants that it draws are the same each time."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return _named_module(settings, space, runs)
+
+
+def _named_module(settings: Settings, space: Space, runs: int) -> ActionValues:
     if settings.values == "table":
         return Table(space, runs, bins=settings.bins, q_init=settings.q_init)
     if settings.values == "tiles":
@@ -78,14 +83,10 @@ def network_start(
     each_run: Sequence[Settings], seeds: Sequence[int], space: Space, dtype: torch.dtype
 ) -> tuple[Layout, Tensor]:
     """Return the layout of these runs' networks, and their [N, P] weights, each drawn from its own seed."""
-    like, rows = each_run[0], []
-    key = space, dtype, like.optimizer, *(like[name] for name, x in OPTIONS.items() if x.group == "Values")
-    with torch.random.fork_rng(devices=[]):
-        make = partial(make_module, like, space)
-        # Checkpoints of format 1 hold the weights that RMSProp learned in the module's own order.
-        plain = like.optimizer == "rmsprop" and not isinstance(make(1), Copies)
-        layout = Layout(make, len(seeds), space, None if any(map(callable, key)) else key, plain)
-        for settings, seed in zip(each_run, seeds, strict=True):
-            torch.default_generator.manual_seed(seed)
-            rows.append(layout.row_of(dict(make_module(settings, space, 1).named_parameters())))
-    return layout, torch.cat(rows).to(dtype)
+    like, make = each_run[0], partial(make_module, each_run[0], space)
+    key = space, dtype, *(like[name] for name, option in OPTIONS.items() if option.group == "Values")
+    # Checkpoints of format 1 hold the weights that RMSProp learned in the module's own order.
+    plain = like.optimizer == "rmsprop" and not isinstance(make(1), Copies)
+    layout = Layout(make, len(seeds), space, None if any(map(callable, key)) else key, plain)
+    modules = (make_module(settings, space, 1, seed) for settings, seed in zip(each_run, seeds, strict=True))
+    return layout, torch.cat([layout.row_of(dict(module.named_parameters())).to(dtype) for module in modules])

@@ -54,6 +54,9 @@ class Layout:
         self.parts = parts if plain else sorted(parts, key=lambda part: part.shape[-1] % BLOCK != 0)
         self.padding = 0 if plain else -sum(part.size for part in parts) % BLOCK
         self.output = self.parts.index(last) if last else None
+        # Every call brings its own weights, and a cached kernel would keep these alive.
+        for parameter in self.modules[runs].parameters():
+            parameter.data = parameter.new_empty(0)
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Layout) and self.key is not None and self.key == other.key)
@@ -103,6 +106,8 @@ class Layout:
         with torch.enable_grad():
             q = self._forward(pieces, state)
             value = (q * (torch.arange(self.n_actions, device=q.device) == action[:, None])).sum()
+            if not value.requires_grad:
+                raise InputError("Your module's values do not depend on any parameter that it could learn.")
             found = iter(torch.autograd.grad(value, learned, materialize_grads=True))
         return [q.detach(), *(next(found) if x.requires_grad else torch.zeros_like(x) for x in pieces)]
 
