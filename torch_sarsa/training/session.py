@@ -67,8 +67,7 @@ class Session:
             self._run, self._pace = eager(getattr(loop, method), threads=1 if small else None), 1
         else:
             (self._run,) = fused(loop, method, lanes=factory.lanes, threads=1 if self.stepper else None)
-            work = factory.like.n_step * study.space.n_actions * (1 + 50 * factory.like.planning_steps)
-            self._pace = 1 if self.stepper else max(1, FIRST_WORK // work)
+            self._pace = 1 if self.stepper else max(1, FIRST_WORK // factory.work)
             if factory.like.device == "cpu" and not self.stepper:
                 self._fewest = 16 * factory.lanes * torch.get_num_threads()
 
