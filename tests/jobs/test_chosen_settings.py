@@ -214,3 +214,9 @@ def test_the_first_releases_study_file_repeats_a_sweep_of_policies(workdir):
     again = ts.sweep(config="old/study.toml")
 
     assert [each.q.tolist() for each in again] == [each.q.tolist() for each in ts.load("old")]
+
+
+def test_a_default_that_follows_a_swept_option_is_in_the_labels():
+    study = make_study("cliff", {"values": "mlp", "lam": [0.5, 0.99]})
+
+    assert study.labels == [f"sarsa lam={row['lam']} alpha={row['alpha']}" for row in study.described]

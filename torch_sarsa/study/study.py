@@ -95,9 +95,14 @@ class Study:
     @cached_property
     def labels(self) -> list[str]:
         """A short name for each setting: its algorithm, and whatever else sets it apart."""
-        labels = []
+        labels, kinds = [], len({row["values"] for row in self.described})
+        # A default can follow a swept option, as a network's α follows λ. Each kind of values has its own anyway.
+        following = [
+            name for name in ("alpha", "lam") if len({(r["values"], r[name]) for r in self.described}) > kinds
+        ]
         for index, row in enumerate(self.described):
             own = {name: values[index] for name, values in self.varied.items() if name != "algo"}
+            own |= {name: row[name] for name in following if name not in own}
             words = [f"{name}={short(value)}" for name, value in own.items() if value is not None]
             labels.append(" ".join([short(row["algo"], code=True), *words]))
         repeated = {label for label, count in Counter(labels).items() if count > 1}
