@@ -114,7 +114,7 @@ def test_a_simulator_with_hidden_state_is_played_and_gives_the_same_eagerly():
 
 
 class Drift(ts.Simulator):
-    observation_space, action_space = spaces.Box(0, 0.7, (2,)), spaces.Discrete(2)
+    observation_space, action_space = spaces.Box(0, 0.7, (2,), np.float64), spaces.Discrete(2)
     steps = ts.Memory(torch.tensor([0.0, 0.3], dtype=torch.float64), shared=True)
 
     def reset(self, rng):

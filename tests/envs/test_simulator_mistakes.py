@@ -119,19 +119,6 @@ def test_code_that_cannot_be_fused_runs_eagerly_says_why_and_learns_the_same():
     assert "Its exact model is MDP(30 states, 2 actions, 12 outcomes)" in ts.check(in_torch)
 
 
-def test_a_side_effect_in_python_is_not_compiled_away():
-    def logs(self, x, action, rng):
-        self.log.append(1)
-        return x, 0.0, False
-
-    walk = simulator(logs, __init__=lambda self: setattr(self, "log", []))()
-
-    with pytest.warns(ts.SlowEngineWarning, match="changes self.log in Python"):
-        ts.train(walk, **JOB)
-
-    assert len(walk.log) > JOB["steps"]
-
-
 def test_check_refuses_a_target_that_changes_only_after_its_trial():
     calls = iter(range(10**9))
 

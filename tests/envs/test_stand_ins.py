@@ -125,7 +125,9 @@ def test_blackjack_has_gymnasiums_outcomes_and_chances(natural, sab):
 
 
 def test_blackjack_is_solved_only_where_a_natural_is_not_hidden_state():
-    with pytest.raises(ts.InputError, match="different states give the same observation"):
+    with pytest.raises(
+        ts.InputError, match=r"^Blackjack-v1 has no exact model.* task blackjack .* sab and natural"
+    ):
         ts.solve("Blackjack-v1")
     answer = ts.solve("Blackjack-v1", env_args={"sab": False})
     policy = answer.policy.view(32, 11, 2)

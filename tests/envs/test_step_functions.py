@@ -271,7 +271,7 @@ MISTAKES = {
     "torch": (lambda s, a, rng: (0, torch.rand(()).item(), False), "torch's generator"),
     "a global generator": (late(lambda rng: (0, OWN_GENERATOR.random() < 1e-9, False)), "OWN_GENERATOR"),
     "a generator in a closure": (with_generator(random.Random(0)), "its own generator, generator"),
-    "an object's generator": (Machine().step, "its own generator, np_random"),
+    "an object's generator": (Machine().step, "its own generator, self.np_random"),
     "hidden state": (counting, "different results for the same draws"),
     "a cache": (functools.cache(lambda s, a, rng: (0, rng.integers(2), False)), "different results"),
     "states without equality": (lambda s, a, rng: (Box(), 0, False), "compare by value"),

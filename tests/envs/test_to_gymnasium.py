@@ -48,7 +48,7 @@ def test_an_illegal_action_is_masked_and_only_wastes_a_step():
 
     assert env.reset(seed=0)[1]["action_mask"].tolist() == env.action_masks().tolist() == [False, True]
     assert [env.step(0)[:4] for _ in range(2)] == [(0, -4, False, False), (0, -4, False, True)]
-    with pytest.raises(ts.InputError, match="below 2"):
+    with pytest.raises(ts.InputError, match=r"value of Discrete\(2\)"):
         env.step(2)
 
 

@@ -12,9 +12,9 @@ from torch import Tensor
 from torch_sarsa.envs.model.labels import Named, Numbered
 from torch_sarsa.envs.model.mdp import Flags
 from torch_sarsa.envs.observed.first_seen import FirstSeen
-from torch_sarsa.envs.observed.forms import UNREADABLE, action_at, flattener, unboxed
+from torch_sarsa.envs.observed.forms import UNREADABLE, action_at, by_name, flattener, unboxed
 from torch_sarsa.envs.observed.masks import given_mask, legal_actions
-from torch_sarsa.envs.task import Task, with_spaces
+from torch_sarsa.envs.task import SimulatedTask, Task, with_spaces
 from torch_sarsa.errors import InputError, unknown
 from torch_sarsa.rules.policies import best_actions
 
@@ -126,7 +126,11 @@ class Policy:
     def _without_keys(self, observation: Any) -> Any:
         """Return the numbers of an observation that has parts, in order; any other as it is."""
         forms = self._spaces.forms if self._spaces else None
-        nested = forms and "tuple" in (forms.observation or ()) and isinstance(observation, tuple)
+        form = (forms and forms.observation) or {}
+        observation, keys = by_name(observation, form), [key for key, _ in form.get("dict", ())]
+        if len(keys) > 1 and isinstance(self._task, SimulatedTask) and isinstance(observation, tuple | list):
+            raise InputError(f"An observation is a dict with the keys {keys}, not {observation!r}.")
+        nested = "tuple" in form and isinstance(observation, tuple)
         if nested or (self._spaces and isinstance(observation, Mapping)):
             return self._flatten(unboxed(observation))
         return observation

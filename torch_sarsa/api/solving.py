@@ -133,7 +133,9 @@ def solve(
     )
     if (model := task.model) is None:
         problem = f"{task.name} has no model that can be trusted, so no exact answer."
-        raise InputError(" ".join([problem, *task.notes, "train can still learn it."]))
+        # The notes of a task that is not live say why it has no model.
+        reasons = task.notes if task.notes and not task.live else (problem, *task.notes)
+        raise InputError(" ".join([*reasons, "train can still learn it."]))
     gamma = checked("gamma", default_gamma(task) if gamma is None else gamma)
     if policy is not None:
         if epsilon is not None:

@@ -15,7 +15,8 @@ def to_gymnasium(
 ) -> "TaskEnv":
     """Return a task as a `gymnasium.Env`, with its time limit.
 
-    States and actions are indices, as in `result.q`. Where some actions are illegal, `info["action_mask"]` and
+    A simulator keeps its spaces. A model's own states or actions are kept if they are whole numbers without
+    gaps, and any others become indices. Where some actions are illegal, `info["action_mask"]` and
     `action_masks()` say which are not.
     """
     from torch_sarsa.envs.gym.exported import TaskEnv

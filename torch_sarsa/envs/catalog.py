@@ -1,5 +1,6 @@
 """From whatever the user gives as ENV to a `Task`. Gymnasium is imported only for its own tasks."""
 
+import json
 import os
 from collections.abc import Mapping
 from dataclasses import is_dataclass, replace
@@ -84,13 +85,16 @@ def resimulated(saved: SimulatedTask, env: object, env_args: Mapping[str, object
     if not isinstance(task, SimulatedTask) or task.call != saved.call:
         given = task.call if isinstance(task, SimulatedTask) else task.name
         raise InputError(f"This run learned on {saved.call}, not {given}.")
-    shapes = [(len(each.actions), len(each.states or ()), len(each.ranges or ())) for each in (task, saved)]
+    # As JSON, since the saved forms hold lists in the place of tuples.
+    spaces = [
+        (each.actions, each.observations, each.masked, json.dumps(each.forms)) for each in (task, saved)
+    ]
     models = [each.model.to_saved()[0] if each.model else {} for each in (task, saved)]
     changed = not all(
         old.shape == (new := models[0].get(key, np.zeros(0))).shape and np.allclose(old, new, 1e-9, 1e-12)
         for key, old in models[1].items()
     )
-    if changed or shapes[0] != shapes[1] or task.masked != saved.masked:
+    if changed or spaces[0] != spaces[1]:
         raise InputError(
             f"{saved.name} has changed since this run learned on it. Train anew, or undo the change."
         )
@@ -100,9 +104,8 @@ def resimulated(saved: SimulatedTask, env: object, env_args: Mapping[str, object
 def stand_in_task(name: str, fields: Mapping[str, object]) -> SimulatedTask:
     """Return the task of our own simulator of a Gymnasium environment, as a saved run names it."""
     from torch_sarsa.envs.gym.stand_ins import saved_stand_in
-    from torch_sarsa.envs.simulator.tasks import simulated_task
 
-    return simulated_task(saved_stand_in(name, fields))
+    return saved_stand_in(name, fields)
 
 
 def _resolve(env: object, env_args: Mapping[str, object], request: Request, name: str = "mdp") -> Task:

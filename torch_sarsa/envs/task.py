@@ -125,7 +125,7 @@ class SimulatedTask(Task):
 
     Attributes:
         make: gives its environment, for a number of runs, a time limit and a dtype.
-        fields: those of the simulator that are plain values, by which a saved run knows it again.
+        fields: those of the simulator, or their digests, by which a saved run knows it again.
         forms: of its observations and actions.
         masked: whether it reports legal actions.
     """

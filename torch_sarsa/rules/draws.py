@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, KeysView, Mapping, Sequence, Set, ValuesView
 from typing import Any
 
 import numpy as np
@@ -119,6 +119,7 @@ class Draws(ABC):
 
     def choice(self, a: Any, size: Size = None, replace: bool = True, p: Any = None) -> Tensor:
         """Return entries of `a`, which all runs share, or whole numbers below it. `p` is [K], or [N, K]."""
+        a, p = choice_arguments(a, size, p)
         listed = None if isinstance(a, int | np.integer) else self._constant(a)
         count = int(a) if listed is None else len(listed)
         if p is None and replace:
@@ -184,7 +185,10 @@ class Draws(ABC):
             return draw(*tensors)
         rows = [each.movedim(0, -1).expand(*shape, -1).flatten(0, -2) for each in tensors]
         entries = [draw(*(row[i] for row in rows)) for i in range(math.prod(shape))]
-        return torch.stack(entries, -1).view(-1, *shape)
+        return self._stacked(entries).view(-1, *shape)
+
+    def _stacked(self, entries: list[Any]) -> Tensor:
+        return torch.stack(entries, -1)
 
     def _for_each_run(self, given: Any) -> Tensor:
         value, runs = self._constant(given), len(self._zeros())
@@ -202,6 +206,18 @@ class Draws(ABC):
 
     def _real(self, number: Number) -> Tensor:
         return self._zeros() + number
+
+
+def choice_arguments(a: Any, size: Any, p: Any) -> tuple[Any, Any]:
+    """Return the items and probabilities of a `choice`, unless they were given in a way that it would misread."""
+    if isinstance(a, Mapping):
+        raise TypeError("choice takes no dict. For {item: probability}, write choice(d.keys(), p=d.values())")
+    if isinstance(a, Set) and not isinstance(a, KeysView):
+        raise TypeError("choice takes no set, which has no order. Write choice(sorted(items))")
+    if size is not None and torch.as_tensor(size).is_floating_point():
+        raise TypeError("the second argument of choice is size. Write choice(items, p=probabilities)")
+    a, p = (list(each) if isinstance(each, KeysView | ValuesView) else each for each in (a, p))
+    return a, p
 
 
 def _demand(holds: Tensor | bool, problem: str) -> None:

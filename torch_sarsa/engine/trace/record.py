@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from inspect import currentframe
+from itertools import takewhile
+from traceback import StackSummary, walk_stack
 from typing import Any
 
 import numpy as np
@@ -124,7 +127,10 @@ class Recorder(Interpreter):
         if not self.problems:
             self._variables[id(self), "problem"] = len(self.slots), torch.Size()
             self.slots.append(Slot(torch.int32, 1, True))
-        self.problems.append(f"Your code failed{users_line()}: {problem}")
+        # The frames that led to this recording hold the user's call of train, which is not at fault.
+        inner = takewhile(lambda each: each[0].f_code is not record.__code__, walk_stack(currentframe()))
+        place = users_line(StackSummary.extract(reversed(list(inner))))
+        self.problems.append(f"Your code failed{place}: {problem}" if place else problem)
         met = self.read(self, "problem")
         fine = holds.reshape(len(met), -1).all(-1) | (met != 0)
         self.assign(self, "problem", torch.where(fine, met, len(self.problems)))

@@ -16,7 +16,7 @@ from torch_sarsa.envs.files.legends import (
     parse_legend,
     shown,
 )
-from torch_sarsa.envs.files.map_rows import check_rectangle, read_rows
+from torch_sarsa.envs.files.map_rows import BLANK, check_rectangle, read_rows
 from torch_sarsa.envs.files.text import listed
 from torch_sarsa.envs.model.grids import MAX_CELLS, MOVE_SETS, grid_model
 from torch_sarsa.envs.model.mdp import MDP
@@ -25,6 +25,8 @@ from torch_sarsa.errors import InputError
 from torch_sarsa.settings.wording import count
 
 MAX_MEGABYTES = 16
+# In a Python list, a space in quotes is a cell and never padding.
+_QUOTED_SPACE = re.compile(r"""[\[,] *(['"]) \1 *[,\]]""")
 
 _TIDY = str.maketrans("\xa0−", " -")
 _MOVING_AI_HEADER = re.compile(
@@ -69,6 +71,8 @@ def read_grid_map(path: Path, text: str, env_args: Mapping[str, object]) -> tupl
     """Return the model of a map, and sentences that say how it was read. `env_args` are among `OPTIONS`."""
     options = parse_options("grid map", OPTIONS, env_args)
     legend, text = options.pop("legend") or {}, text.translate(_TIDY)
+    if _QUOTED_SPACE.search(text):
+        legend = {BLANK: "floor"} | legend
     header = _MOVING_AI_HEADER.match(text)
     lines = list(enumerate(text.split("\n"), start=1))[header[0].count("\n") if header else 0 :]
     rows = read_rows(path, lines, legend, FAMILIAR | (MOVING_AI.legend.keys() if header else set()))

@@ -92,8 +92,11 @@ def meanings(
     numbers = [symbol for symbol in rest if NUMBER.fullmatch(symbol)]
     # Bare digits are usually codes for floor and wall, and so is any number where nothing else is floor.
     floors = [symbol for symbol in symbols if stated.get(symbol, SYMBOLS.legend.get(symbol)) == "floor"]
-    if any(len(each) > 1 for each in numbers) and not all(map(NUMBER.fullmatch, floors)):
-        stated |= {each: float(each) for each in numbers}
+    if any(len(each) > 1 for each in numbers):
+        if not all(map(NUMBER.fullmatch, floors)):
+            stated |= {each: float(each) for each in numbers}
+        elif BLANK in rest:
+            raise _unknown_symbols(path, rows, [BLANK], set(rest))
     rest = [symbol for symbol in rest if symbol not in stated]
 
     possible = [dialect] if dialect else [each for each in DIALECTS if set(each.needs).issubset(symbols)]

@@ -2,6 +2,7 @@
 
 import inspect
 import random
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -29,10 +30,19 @@ def layers(env: Env) -> list[Env]:
 
 
 def is_unaltered(env: Env) -> bool:
-    """Say whether `env` steps as its class does: no wrapper that matters, and no replaced method."""
+    """Say whether `env` steps as Gymnasium wrote it: no wrapper that matters, and no replaced method."""
     parts = layers(env)
     harmless = all(type(wrapper) in HARMLESS for wrapper in parts[:-1])
-    return harmless and not any({"step", "reset"} & vars(part).keys() for part in parts)
+    replaced = any({"step", "reset"} & vars(part).keys() for part in parts)
+    return harmless and not (replaced or is_patched(type(parts[-1])))
+
+
+def is_patched(kind: Any) -> bool:
+    """Say whether a method of one of Gymnasium's classes, or a function of its module, is somebody else's."""
+    methods = [getattr(member, "__func__", member) for member in vars(kind).values() if callable(member)]
+    functions = filter(inspect.isfunction, vars(sys.modules[kind.__module__]).values())
+    homes = (getattr(each, "__globals__", {}).get("__name__", "") for each in (*methods, *functions))
+    return any(home.partition(".")[0] not in ("gymnasium", *sys.stdlib_module_names) for home in homes)
 
 
 def timers(env: Env) -> list[Any]:

@@ -1,14 +1,17 @@
 """Which of Gymnasium's environments have a simulator of ours that does just what they do."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from gymnasium.envs.classic_control import AcrobotEnv, CartPoleEnv, MountainCarEnv
-from gymnasium.envs.toy_text import BlackjackEnv
+from gymnasium.envs.toy_text import BlackjackEnv, blackjack
 
 from torch_sarsa.envs.gym.calls import Env, is_unaltered
 from torch_sarsa.envs.simulator.protocol import Simulator
+from torch_sarsa.envs.simulator.tasks import simulated_task
+from torch_sarsa.envs.task import SimulatedTask
 from torch_sarsa.envs.textbook.acrobot import Acrobot
 from torch_sarsa.envs.textbook.cart_pole import CartPole
 from torch_sarsa.envs.textbook.dealt_blackjack import Blackjack
@@ -28,6 +31,12 @@ ACROBOT = {
     **{"MAX_VEL_1": 4 * np.pi, "MAX_VEL_2": 9 * np.pi, "AVAIL_TORQUE": [-1, 0, 1]},
     **{"dt": 0.2, "torque_noise_max": 0, "book_or_nips": "book"},
 }
+DECK = [*range(1, 11), 10, 10, 10]
+HIDDEN_NATURAL = (
+    "Blackjack-v1 has no exact model, since a 21 of two cards pays more than one of three, yet looks the same. "
+    "Its policies are scored by playing them. The built-in task blackjack tells the two apart and is exact. "
+    "So is Blackjack-v1 if its arguments sab and natural are both false."
+)
 NO_EFFECT = {"state", "steps_beyond_terminated", "render_mode", "screen", "clock", "isopen"}
 
 
@@ -40,13 +49,19 @@ def stand_in_for(env: Env) -> Simulator | None:
     arguments = {name: getattr(core, attribute) for name, attribute in attributes.items()}
     usual = vars(type(core)(**arguments)) | (ACROBOT if simulator is Acrobot else {})
     same = all(_equal(getattr(core, name, None), usual[name]) for name in usual.keys() - NO_EFFECT)
+    same &= simulator is not Blackjack or _equal(blackjack.deck, DECK)
     plain = all(isinstance(value, int | float) for value in arguments.values())
     replaced = any(callable(getattr(type(core), name, None)) for name in vars(core))
     return simulator(**arguments) if same and plain and not replaced else None
 
 
-def saved_stand_in(name: str, fields: Mapping[str, Any]) -> Simulator:
-    return {simulator.__name__: simulator for simulator, _ in STAND_INS.values()}[name](**fields)
+def task_of(simulator: Simulator) -> SimulatedTask:
+    task = simulated_task(simulator)
+    return replace(task, notes=(HIDDEN_NATURAL,)) if isinstance(simulator, Blackjack) and task.notes else task
+
+
+def saved_stand_in(name: str, fields: Mapping[str, Any]) -> SimulatedTask:
+    return task_of({simulator.__name__: simulator for simulator, _ in STAND_INS.values()}[name](**fields))
 
 
 def _equal(value: Any, usual: Any) -> bool:

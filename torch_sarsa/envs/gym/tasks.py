@@ -11,11 +11,19 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, find_highest_version, load_env_creator, parse_env_id
 
 from torch_sarsa.envs.gym.arguments import parse_arguments
-from torch_sarsa.envs.gym.calls import Env, close, is_environment, layers, timers, without_bookkeeping
+from torch_sarsa.envs.gym.calls import (
+    Env,
+    close,
+    is_environment,
+    is_patched,
+    layers,
+    timers,
+    without_bookkeeping,
+)
 from torch_sarsa.envs.gym.live import made
 from torch_sarsa.envs.gym.reading import live_task
 from torch_sarsa.envs.gym.request import Request
-from torch_sarsa.envs.gym.stand_ins import stand_in_for
+from torch_sarsa.envs.gym.stand_ins import stand_in_for, task_of
 from torch_sarsa.envs.gym.toy_text import ACTIONS, is_trusted, same_model, toy_text_model
 from torch_sarsa.envs.model.mdp import MDP
 from torch_sarsa.envs.simulator.protocol import Simulator
@@ -63,7 +71,7 @@ def task_from_id(name: str, env_args: Mapping[str, object], request: Request, ot
     if "map_name" in arguments and arguments["map_name"] is None and arguments.get("desc") is None:
         raise InputError("Without map_name or desc, every copy of the lake would have its own random map.")
     toy_text = isinstance(creator, type) and creator in ACTIONS and not spec.additional_wrappers
-    if toy_text and request.options is None:
+    if toy_text and request.options is None and not is_patched(creator):
         return _cached_task(name, _Same(spec), tuple(sorted(arguments.items())), request)
     return _spec_task(name, spec, arguments, request)
 
@@ -169,4 +177,4 @@ def _task(
     if is_trusted(env):
         return StandIn.of(ModelTask.of(name, toy_text_model(env, task.masked)), task)
     simulator = None if task.masked else stand_in_for(env)
-    return StandIn.of(simulated_task(simulator), task) if simulator else task
+    return StandIn.of(task_of(simulator), task) if simulator else task

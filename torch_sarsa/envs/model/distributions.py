@@ -16,6 +16,8 @@ from torch_sarsa.envs.model.layouts import ROUNDING
 # A tail with less probability than this is added to the last value kept.
 TAIL = 1e-12
 MAX_VALUES = 1_000_000
+# Why the draws of a step cannot be listed.
+TOO_MANY_VALUES, TOO_MANY_WAYS = "one of its draws has too many values", "its draws can fall in too many ways"
 
 
 class Distribution(NamedTuple):

@@ -15,7 +15,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from torch_sarsa.envs.model import distributions
-from torch_sarsa.envs.model.distributions import Distribution, TooManyValues
+from torch_sarsa.envs.model.distributions import TOO_MANY_VALUES, TOO_MANY_WAYS, Distribution, TooManyValues
+from torch_sarsa.rules.draws import choice_arguments
 
 # A call that is less likely than this, and still drawing, is left out. That ends loops such as "draw until".
 NEGLIGIBLE = 1e-13
@@ -24,6 +25,7 @@ MAX_DRAWS = 300
 SAME_THRESHOLD = 1e-15
 _BELOW, _ABOVE = (True,), (False,)
 _WHOLE = (int, np.integer)
+_LISTED = (list, tuple, range, int, np.ndarray)
 _NUMBER = (int, float, np.number)
 
 
@@ -91,7 +93,7 @@ class Lister(np.random.Generator):
     def choice(self, a: Any, size: Any = None, replace: bool = True, p: Any = None, **more: Any) -> Any:
         if more or not (replace or size is None):
             self.give_up("it uses rng.choice without replacement or along an axis")
-        items = _items(a, p)
+        items = _items(a, size, p)
         if p is None:
             index = self._draw(size, distributions.integers, 0, len(items))
         else:
@@ -111,7 +113,7 @@ class Lister(np.random.Generator):
         try:
             values, chances = distribution(*parameters)
         except TooManyValues:
-            self.give_up("a draw has too many values")
+            self.give_up(TOO_MANY_VALUES)
         self.make_room(len(values) - 1)
         self.pending += [((*script, v), self.chance * p) for v, p in zip(values, chances, strict=True)][::-1]
         self.script, self.chance = self.pending.pop()
@@ -128,7 +130,7 @@ class Lister(np.random.Generator):
             raise Abandoned
         self.room -= calls
         if self.room < 0 or self.drawn > MAX_DRAWS:
-            self.give_up("its draws can fall in too many ways")
+            self.give_up(TOO_MANY_WAYS)
 
 
 class Uniform:
@@ -204,14 +206,16 @@ class Sampler(np.random.Generator):
     def choice(self, a: Any, size: Any = None, replace: bool = True, p: Any = None, **more: Any) -> Any:
         if more or size is not None:
             return super().choice(a, size, replace, p, **more)
-        items = _items(a, p)
+        items = _items(a, size, p)
         if p is None:
             return items[self.integers(len(items))]
         values, bounds = _cumulative(*p)
         return items[values[bisect(bounds, self.random())]]
 
 
-def _items(a: Any, p: Any) -> Any:
+def _items(a: Any, size: Any, p: Any) -> Any:
+    if size is not None or not isinstance(a, _LISTED):
+        a, p = choice_arguments(a, size, p)
     items = range(a) if isinstance(a, _WHOLE) else a
     if p is not None and len(p) != len(items):
         raise ValueError(f"choice was given {len(items)} items and {len(p)} probabilities")

@@ -4,7 +4,8 @@ import sys
 import time
 from array import array
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from enum import EnumType
 from itertools import compress, count, product
 from operator import not_
 from typing import Any
@@ -14,7 +15,14 @@ import numpy as np
 from torch_sarsa.envs.model.draws import Sampler
 from torch_sarsa.envs.model.labels import Numbering
 from torch_sarsa.envs.model.layouts import fields_from_rows
-from torch_sarsa.envs.model.side_effects import HASHABLE, OtherGenerators, check_unchanged, shown, snapshot
+from torch_sarsa.envs.model.named_classes import NamedClasses
+from torch_sarsa.envs.model.side_effects import (
+    HASHABLE,
+    check_unchanged,
+    shown,
+    snapshot,
+    without_side_effects,
+)
 from torch_sarsa.envs.model.step_function import (
     Outcomes,
     Step,
@@ -35,6 +43,7 @@ FIRST_CHECKED, CHECKED_EVERY = 8, 251
 WALKS_AFTER, WALKS_AN_ACTION = {16, 256, 4096, 65_536}, 64
 MAX_GROWTH = 4_000
 QUIET_SECONDS = 3.0
+SEVERAL_STARTS = "For several starts, give start=lambda rng: rng.choice(states)."
 
 
 def fields_from_function(
@@ -46,22 +55,34 @@ def fields_from_function(
     for name, value, least in (("samples", samples, 1), ("seed", seed, 0), ("max_states", max_states, 1)):
         if not isinstance(value, int | np.integer) or value < least:
             raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if isinstance(start, range | Iterator | EnumType):
+        raise InputError(f"start is {shown(start)}, and not one state. {SEVERAL_STARTS}")
+    actions = list(actions) if isinstance(actions, EnumType) else actions
     if not (callable(start) or is_hashable(start)):
-        raise InputError(
-            f"start is {shown(start)}. {HASHABLE} For several starts, give start=lambda rng: rng.choice(states)."
-        )
-    sampler, generators = Sampler(seed), OtherGenerators(step, start, actions)
+        raise InputError(f"start is {shown(start)}. {HASHABLE} {SEVERAL_STARTS}")
+    code = [step, start, actions]
+    return without_side_effects(
+        "Your function",
+        code,
+        lambda: _explored(step, start, actions, samples, seed, max_states, NamedClasses(code)),
+        lambda fields: fields,
+    )
+
+
+def _explored(
+    step: Step, start: Any, actions: Any, samples: int, seed: int, max_states: int, classes: NamedClasses
+) -> dict[str, Any]:
+    def first(_: None, __: None, rng: Any) -> Any:
+        return start(rng) if callable(start) else start, 0, False
+
+    sampler = Sampler(seed)
     stepper = StepFunction(
-        step, lambda s, a: f"step({shown(s)}, {shown(a)}, rng)", samples, sampler, generators
+        classes.checking(step), lambda s, a: f"step({shown(s)}, {shown(a)}, rng)", samples, sampler
     )
     starter = StepFunction(
-        lambda _, __, rng: (start(rng) if callable(start) else start, 0, False),
-        lambda _, __: "start(rng)",
-        max(samples, START_CALLS),
-        sampler,
-        generators,
+        classes.checking(first), lambda _, __: "start(rng)", max(samples, START_CALLS), sampler
     )
-    search = _Search(stepper, actions, max_states)
+    search = _Search(stepper, actions, max_states, classes)
     starts = {result[0]: p for result, p in starter.checked_outcomes(None, None).items()}
     search.run(starts)
     pairs = f"{stepper.sampled.total():,} of {len(search.counts):,} pairs of state and action"
@@ -72,10 +93,10 @@ def fields_from_function(
 class _Search:
     """Breadth-first search. States and actions are numbered as they are met."""
 
-    def __init__(self, step: StepFunction, actions: Any, max_states: int) -> None:
-        self.step, self.max_states = step, max_states
+    def __init__(self, step: StepFunction, actions: Any, max_states: int, classes: NamedClasses) -> None:
+        self.step, self.max_states, self.classes = step, max_states, classes
         self.actions_of = actions if callable(actions) else None
-        self.fixed_actions = [] if callable(actions) else _listed_actions(actions, "actions")
+        self.fixed_actions = [] if callable(actions) else _listed_actions(actions, "actions", classes)
         self.states, self.actions = Numbering(), Numbering(self.fixed_actions)
         self.sort_actions = callable(actions) or isinstance(actions, set | frozenset)
         self.walked: set[Any] = set()
@@ -96,8 +117,6 @@ class _Search:
             self.done = done = self.done + 1
             checked = done <= FIRST_CHECKED or done % CHECKED_EVERY == 0
             fresh = self._expand(queue.popleft(), checked) - queued
-            if checked:
-                self.step.generators.check_unused()
             queued |= fresh
             queue += fresh
             if len(self.states) > self.max_states:
@@ -109,7 +128,6 @@ class _Search:
                 )
             if queue and done in WALKS_AFTER:
                 self._walk_ahead(self.states.values[queue[-1]])
-        self.step.generators.check_unused()
 
     def fields(self, starts: Outcomes) -> dict[str, Any]:
         states, state_rank = self.states.named(sort=True)
@@ -164,7 +182,7 @@ class _Search:
         if self.actions_of is None:
             return self.fixed_actions
         try:
-            return _listed_actions(self.actions_of(state), f"actions({shown(state)})")
+            return _listed_actions(self.actions_of(state), f"actions({shown(state)})", self.classes)
         except InputError:
             raise
         except Exception as error:
@@ -207,7 +225,6 @@ class _Search:
             )
 
     def _too_many(self, examples: list[Any]) -> InputError:
-        self.step.generators.check_unused()
         return InputError(
             f"step reaches more than {self.max_states:,} states, such as {', '.join(map(shown, examples))}. "
             "Bound every count, as in min(stock, 20), and round real numbers to a few values. "
@@ -219,17 +236,22 @@ def _as_actions(given: Any) -> Any:
     return range(given) if isinstance(given, int | np.integer) else given
 
 
-def _listed_actions(given: Any, name: str) -> list[Any]:
+def _listed_actions(given: Any, name: str, classes: NamedClasses) -> list[Any]:
     """Return each action once. A set's order may differ between processes, so it is given one."""
     try:
-        actions = list(dict.fromkeys(_as_actions(given)))
+        listed = list(_as_actions(given))
+        actions = list(dict.fromkeys(listed))
     except TypeError:
-        actions = []
+        listed = actions = []
+    if len(actions) < len(listed) and all(isinstance(action, bool | np.bool_) for action in listed):
+        raise InputError(f"{name} gives the mask {shown(given)}, but must list the legal actions themselves.")
     if isinstance(given, str) or not actions:
         raise InputError(
             f"{name} gives {shown(given)}, but must give a count or a list of hashable actions, at least one. "
             "Where the episode is over, step should return terminated as True."
         )
+    for action in listed if classes.needed else ():
+        classes.check("action", action)
     return sorted(actions, key=repr) if isinstance(given, set | frozenset) else actions
 
 

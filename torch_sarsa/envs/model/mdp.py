@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from torch_sarsa.envs.model.arrays import Flags, Floats, Ints, as_floats, as_ints, read_only
 from torch_sarsa.envs.model.checks import check_model
-from torch_sarsa.envs.model.exploration import fields_from_function
 from torch_sarsa.envs.model.fields import Grid, ModelFields
 from torch_sarsa.envs.model.labels import as_labels, labels_from_json, labels_to_json
 from torch_sarsa.envs.model.layouts import (
@@ -175,6 +174,9 @@ class MDP(ModelFields):
                 are too many. The model is then `estimated`.
             max_states: more states than this are taken for a mistake.
         """
+        # It needs torch, which listing the tasks must not import.
+        from torch_sarsa.envs.model.exploration import fields_from_function
+
         return cls(**fields_from_function(step, start, actions, samples, seed, max_states))
 
     def to_saved(self) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:

@@ -1,19 +1,35 @@
-"""Notices a step function that draws from another generator than `rng`, or that changes its state in place."""
+"""Notices a step that depends on more than its state, its action and `rng`. Its model would be wrong."""
 
-import pickle
 import random
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
-from inspect import getclosurevars
 from reprlib import Repr
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+import torch
 
-from torch_sarsa.errors import InputError
+from torch_sarsa.engine.trace.python_data import GENERATORS, TRUSTED, contents, python_data, reached
+from torch_sarsa.envs.model.digests import digest
+from torch_sarsa.errors import InputError, users_line
 
+T = TypeVar("T")
+
+ONLY_RNG = "Draw only from rng, as in rng.random() < 0.2 or rng.choice(options)."
+GLOBAL_GENERATORS: dict[str, Callable[[], object]] = {
+    "Python's random module": random.getstate,
+    "np.random": partial(np.random.get_state, legacy=False),
+    "torch's generator": torch.get_rng_state,
+}
+# Making a generator calls one of these, whatever name its class was imported by.
+SEEDING = (
+    (np.random.bit_generator, "_coerce_to_uint32_array"),
+    (random.Random, "seed"),
+    (random, "_urandom"),
+)
 HASHABLE = (
     "A state must be hashable, such as a number, a string, a tuple or a frozen dataclass. "
     "Make a new one at each step, and leave the old one as it is."
@@ -24,40 +40,72 @@ _BRIEF.maxtuple = 12
 shown = _BRIEF.repr
 
 
-class OtherGenerators:
-    """Watches the generators that functions can reach. A draw from one would pass for a certain outcome."""
+def without_side_effects(who: str, code: list[Any], work: Callable[[], T], gist: Callable[[T], object]) -> T:
+    """Return what `work` makes by calling `code`, unless that code draws for itself or keeps a state of its own.
 
-    def __init__(self, *functions: Any) -> None:
-        self._readers: dict[str, Callable[[], object]] = {
-            "Python's random module": random.getstate,
-            "np.random": lambda: pickle.dumps(np.random.get_state(legacy=False)),
-        }
-        if torch := sys.modules.get("torch"):
-            self._readers["torch's generator"] = lambda: torch.get_rng_state().numpy().tobytes()
-        for function in functions:
-            for name, value in _variables(function).items():
-                if type(value) in (np.random.Generator, np.random.RandomState, random.Random):
-                    self._readers[f"its own generator, {name}"] = partial(pickle.dumps, value)
-        self._before = {name: read() for name, read in self._readers.items()}
-
-    def check_unused(self) -> None:
-        for name, read in self._readers.items():
-            if read() != self._before[name]:
-                raise InputError(
-                    f"Your function draws from {name}, whose draws cannot be gone through. "
-                    "Draw from its argument rng instead, as in rng.random() < 0.2 or rng.choice(options)."
-                )
+    A cache changes too, but harmlessly. So work that changed something is done again, and must then change
+    nothing more and have the same `gist`.
+    """
+    first, effect = _watched(who, code, work)
+    if effect:
+        again, later = _watched(who, code, work)
+        if later or digest(gist(first)) != digest(gist(again)):
+            raise InputError(f"{who} {later or effect}")
+    return first
 
 
-def _variables(function: Any) -> dict[str, Any]:
-    """Return the variables of its module, of the functions around it, and of the object whose method it is."""
-    found = {
-        **getattr(function, "__globals__", {}),
-        **getattr(getattr(function, "__self__", function), "__dict__", {}),
+def _watched(who: str, code: list[Any], work: Callable[[], T]) -> tuple[T, str | None]:
+    """Return the result of `work`, and what else it did. A draw would pass for a certain outcome, so is refused."""
+    generators = GLOBAL_GENERATORS | {
+        f"its own generator, {name}": partial(contents, value)
+        for name, value in reached(code)
+        if isinstance(value, GENERATORS)
     }
-    with suppress(TypeError, ValueError):
-        found |= getclosurevars(function).nonlocals
-    return found
+    drawn, before = {name: contents(read()) for name, read in generators.items()}, python_data(code)
+
+    def check_undrawn() -> None:
+        for name, read in generators.items():
+            if contents(read()) != drawn[name]:
+                raise InputError(f"{who} draws from {name}. {ONLY_RNG}") from None
+
+    try:
+        with _generators_made() as places:
+            result = work()
+    except InputError:
+        check_undrawn()
+        raise
+    check_undrawn()
+    effects = [f"makes a generator of its own{place}. {ONLY_RNG}" for place in places] + [
+        f"changes {name}, which is not part of its state. Keep all that changes in the state, even a count or a log."
+        for name, value in python_data(code).items()
+        if value != before.get(name)
+    ]
+    return result, next(iter(effects), None)
+
+
+@contextmanager
+def _generators_made() -> Iterator[list[str]]:
+    """Give a list that receives the first place where other code than ours and Python's makes a generator."""
+    places: list[str] = []
+    thread = threading.get_ident()
+
+    def noting(seed: Callable[..., Any]) -> Callable[..., Any]:
+        def noted(*args: Any, **kwargs: Any) -> Any:
+            frame = sys._getframe(1)
+            while frame.f_globals is vars(random) and frame.f_back:
+                frame = frame.f_back
+            package = frame.f_globals.get("__name__", "").partition(".")[0]
+            if not places and package not in TRUSTED and threading.get_ident() == thread:
+                places.append(users_line())
+            return seed(*args, **kwargs)
+
+        return noted
+
+    with ExitStack() as stack:
+        for owner, name in SEEDING:
+            stack.callback(setattr, owner, name, seed := getattr(owner, name))
+            setattr(owner, name, noting(seed))
+        yield places
 
 
 def snapshot(state: Any) -> object:

@@ -3,15 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from numbers import Real
-from pathlib import Path
-from traceback import extract_tb
 from typing import Any
 
 import numpy as np
 
 from torch_sarsa.envs.model.draws import Abandoned, Lister, Sampler
-from torch_sarsa.envs.model.side_effects import HASHABLE, OtherGenerators, check_unchanged, shown, snapshot
-from torch_sarsa.errors import InputError
+from torch_sarsa.envs.model.hints import hint
+from torch_sarsa.envs.model.side_effects import HASHABLE, check_unchanged, shown, snapshot
+from torch_sarsa.errors import InputError, failure
 
 Step = Callable[[Any, Any, Any], Any]
 # The probability of each (next state, reward, terminated).
@@ -29,17 +28,10 @@ class StepFunction:
         was_sampled: whether the latest outcomes were.
     """
 
-    def __init__(
-        self,
-        step: Step,
-        call: Callable[[Any, Any], str],
-        samples: int,
-        sampler: Sampler,
-        generators: OtherGenerators,
-    ) -> None:
+    def __init__(self, step: Step, call: Callable[[Any, Any], str], samples: int, sampler: Sampler) -> None:
         self.step, self.call, self.samples, self.sampler = step, call, samples, sampler
         self.sampled: Counter[str] = Counter()
-        self.generators, self.was_sampled = generators, False
+        self.was_sampled = False
         self._lister, self._most_listed = Lister(), max(samples, MAX_LISTED)
 
     def outcomes(self, state: Any, action: Any, step: Step | None = None) -> Outcomes:
@@ -125,7 +117,6 @@ class StepFunction:
         ]
 
     def _inconsistent(self, state: Any, action: Any) -> InputError:
-        self.generators.check_unused()
         return InputError(
             f"{self.call(state, action)} gave different results for the same draws. Keep all that changes in "
             "the state, and draw only from rng. A class of your own must compare by value, as a frozen dataclass does."
@@ -133,10 +124,7 @@ class StepFunction:
 
 
 def call_failed(call: str, error: Exception) -> InputError:
-    """Return the error for one that a call of the user's code raised, with their last line that it passed."""
-    theirs = [f for f in extract_tb(error.__traceback__) if Path(f.filename).parent != Path(__file__).parent]
-    place = f" in {theirs[-1].filename}, line {theirs[-1].lineno}" if theirs else ""
-    return InputError(f"{call} failed{place}: {type(error).__name__}: {error}")
+    return InputError(f"{failure(call, error)}{hint(error)}")
 
 
 def pooled(outcomes: Outcomes) -> tuple[Outcomes, list[float]]:

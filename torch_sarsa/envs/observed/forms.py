@@ -1,6 +1,8 @@
 """How the numbers in an observation or action are nested, without Gymnasium and in a form that JSON holds."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +32,11 @@ def flattener(form: Form) -> Callable[[Any], Sequence[Any]]:
     return lambda value: [number for key, flatten in parts for number in flatten(value[key])]
 
 
+def by_name(value: Any, form: Form) -> Any:
+    """Return a named tuple as a dict, if that is its form. Gymnasium sorts a Dict's keys, so places would mislead."""
+    return value._asdict() if form and "dict" in form and hasattr(value, "_asdict") else value
+
+
 def unboxed(value: Any) -> Any:
     """Return `value` with a plain number in the place of each array of one."""
     if isinstance(value, Mapping):
@@ -42,14 +49,19 @@ def unboxed(value: Any) -> Any:
 def action_at(index: int, actions: Numbered, form: Form) -> Any:
     """Return the action with this index, as its environment takes it."""
     digits = np.add(np.unravel_index(index, actions.shape), actions.first or 0)
-    return _nested(iter(digits.tolist()), form)
+    return nested(iter(digits.tolist()), form)
 
 
-def _nested(numbers: Iterator[int], form: Form) -> Any:
+def _array(numbers: list[Any], form: dict[str, Any]) -> Any:
+    return np.array(numbers, form["dtype"]).reshape(form["shape"])
+
+
+def nested(numbers: Iterator[Any], form: Form, array: Callable[[list[Any], Any], Any] = _array) -> Any:
+    """Return the value of this form that holds these numbers. `array` makes each part that has a shape."""
     if form is None:
         return next(numbers)
     if "shape" in form:
-        return np.fromiter(numbers, form["dtype"], np.prod(form["shape"], dtype=int)).reshape(form["shape"])
+        return array(list(islice(numbers, math.prod(form["shape"]))), form)
     if "tuple" in form:
-        return tuple(_nested(numbers, part) for part in form["tuple"])
-    return {key: _nested(numbers, part) for key, part in form["dict"]}
+        return tuple(nested(numbers, part, array) for part in form["tuple"])
+    return {key: nested(numbers, part, array) for key, part in form["dict"]}

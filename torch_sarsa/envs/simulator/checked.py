@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
@@ -17,7 +17,9 @@ from torch.utils._pytree import tree_any_only, tree_map_only
 from torch_sarsa.engine import require
 from torch_sarsa.engine.calls import called, defined_at, name_of
 from torch_sarsa.engine.interpreter import Violated, described
+from torch_sarsa.envs.model.hints import hint
 from torch_sarsa.envs.model.labels import Numbered
+from torch_sarsa.envs.observed.forms import Form, Forms, by_name, nested
 from torch_sarsa.envs.simulator.protocol import Simulator
 from torch_sarsa.errors import InputError
 from torch_sarsa.rules.draws import Draws
@@ -52,6 +54,7 @@ class Checked:
     Attributes:
         ranges: of each number observed.
         states: their labels, where observations can be listed.
+        forms: of its observations and actions.
         form: the class of the simulator's own state, or None if that is one tensor.
     """
 
@@ -59,6 +62,7 @@ class Checked:
     ranges: tuple[tuple[float, float], ...]
     states: Numbered | None
     actions: Numbered
+    forms: Forms = field(compare=False)
     form: Any = None
     parts: tuple[Part, ...] = ()
     masked: bool = False
@@ -112,8 +116,8 @@ class Checked:
     def observe(self, zeros: Tensor, state: Sequence[Tensor], terminated: Tensor, after: str) -> Tensor:
         """Return [N] indices or [N, D] numbers. The last numbers of an episode may lie beyond their ranges."""
         method = after if type(self.simulator).observe is Simulator.observe else "observe"
-        space = self.simulator.observation_space
-        numbers = self._numbers(method, self._call("observe", zeros, self._state(state)), space, zeros)
+        observation = self._call("observe", zeros, self._state(state))
+        numbers = self._numbers(method, observation, self.forms.observation, zeros)
         if len(numbers) != len(self.ranges):
             raise self._mistake(
                 method, f"{len(numbers)} numbers to observe, but its space has {len(self.ranges)}"
@@ -150,7 +154,7 @@ class Checked:
         for place, first in enumerate(self.actions.first):
             digit = torch.div(action, math.prod(sizes[place + 1 :]), rounding_mode="trunc")
             digits.append((digit % sizes[place] if place else digit).long() + first)
-        own = digits[0] if self.simulator.action_space.shape == () else torch.stack(digits, -1)
+        own = nested(iter(digits), self.forms.action, _stacked)
         results = self._call("step", zeros, self._state(state), own, rng)
         if not (isinstance(results, tuple) and len(results) == 3):
             raise self._mistake("step", "something other than the three values state, reward and terminated")
@@ -158,8 +162,12 @@ class Checked:
 
     def _call(self, method: str, zeros: Tensor, *args: Any) -> Any:
         before = dict(vars(self.simulator))
-        with _made_like(zeros):
-            result = called(function := getattr(self.simulator, method), *args)
+        try:
+            with _made_like(zeros):
+                result = called(function := getattr(self.simulator, method), *args)
+        except InputError as error:
+            error.args = (f"{error}{hint(error.__cause__)}",)
+            raise
         for name, value in vars(self.simulator).items():
             cached = isinstance(getattr(type(self.simulator), name, None), cached_property)
             if not cached and (name not in before or value is not before[name]):
@@ -197,16 +205,23 @@ class Checked:
             fitted.append(self._shaped(method, what, value, zeros, part.shape).to(part.dtype(zeros.dtype)))
         return fitted
 
-    def _numbers(self, method: str, observation: Any, space: Any, zeros: Tensor) -> list[Tensor]:
+    def _numbers(self, method: str, observation: Any, form: Form, zeros: Tensor) -> list[Tensor]:
         """Return [N] for each number of an observation, in the order of its space."""
-        if isinstance(observation, Mapping):
-            names = list(space if isinstance(space, Mapping) else observation)
-            if observation.keys() != set(names):
-                raise self._mistake(method, f"the keys {list(observation)}, but its space has {names}")
-            observation = [observation[name] for name in names]
-        if isinstance(observation, tuple | list):
-            inner = list(space.values() if isinstance(space, Mapping) else getattr(space, "spaces", ()))
-            pairs = zip(observation, inner + [None] * len(observation), strict=False)
+        observation, inner = by_name(observation, form), (form or {}).get("tuple", [])
+        if named := dict((form or {}).get("dict", ())):
+            if isinstance(observation, Mapping):
+                if observation.keys() != named.keys():
+                    raise self._mistake(method, f"the keys {list(observation)}, but its space has {[*named]}")
+                observation, inner = [observation[key] for key in named], list(named.values())
+            elif len(named) > 1:
+                raise self._mistake(
+                    method,
+                    f"a {type(observation).__name__} to observe, which does not say which part is which. "
+                    f"A Dict space needs a dict or a named tuple with the keys {[*named]}",
+                )
+        if isinstance(observation, tuple | list | Mapping):
+            parts = observation.values() if isinstance(observation, Mapping) else observation
+            pairs = zip(parts, inner + [None] * len(parts), strict=False)
             return [number for pair in pairs for number in self._numbers(method, *pair, zeros)]
         value = self._tensor(method, observation, zeros)
         value = self._shaped(method, "the observation", value, zeros, value.shape[1:])
@@ -251,6 +266,10 @@ def _entries(state: Any) -> dict[Any, Any]:
     if isinstance(state, tuple | list):
         return dict(zip(getattr(state, "_fields", range(len(state))), state, strict=True))
     return state if isinstance(state, dict) else {"state": state}
+
+
+def _stacked(numbers: list[Tensor], form: dict[str, Any]) -> Tensor:
+    return torch.stack(numbers, -1).view(-1, *form["shape"])
 
 
 def _kind(value: Tensor) -> int:

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch_sarsa.engine.interpreter import Violated
 from torch_sarsa.envs.model.mdp import MDP
 from torch_sarsa.envs.simulator.checked import Checked, Stray
-from torch_sarsa.envs.simulator.listing import NOT_COUNTABLE, Listed, Lister, NoModel, distinct
+from torch_sarsa.envs.simulator.listing import NOT_COUNTABLE, BatchLister, Listed, NoModel, distinct
 from torch_sarsa.errors import InputError
 
 # Of declared states times actions; and of ways that the draws can fall, over all pairs and in one batch.
@@ -23,13 +23,13 @@ def exact_model(checked: Checked, actions: Sequence[str]) -> MDP:
     assert checked.states
     if len(checked.states) * len(actions) > MAX_PAIRS:
         raise NoModel(f"it has more than {MAX_PAIRS:,} pairs of state and action")
-    search = _Search(checked, checked.states, actions)
+    search = _BatchSearch(checked, checked.states, actions)
     start = search.starts()
     rows = [np.concatenate(column) for column in zip(*search.outcomes(), strict=True)]
     return MDP.from_rows(*rows, start=start, states=checked.states, actions=actions)
 
 
-class _Search:
+class _BatchSearch:
     """Breadth-first search, in which a state is known by its observation.
 
     Attributes:
@@ -42,7 +42,7 @@ class _Search:
         self.held = [torch.zeros(len(states), *p.shape, dtype=p.dtype(torch.float64)) for p in checked.parts]
 
     def starts(self) -> Any:
-        def reset(zeros: Tensor, row: Tensor, rng: Lister) -> Any:
+        def reset(zeros: Tensor, row: Tensor, rng: BatchLister) -> Any:
             state = self.checked.reset(zeros, rng)
             return state, self.checked.observe(zeros, state, zeros != 0, "reset")
 
@@ -75,7 +75,7 @@ class _Search:
         place, action = (torch.ones(len(states), len(self.actions)) if legal is None else legal).nonzero().T
         state = states[place]
 
-        def step(zeros: Tensor, row: Tensor, rng: Lister) -> Any:
+        def step(zeros: Tensor, row: Tensor, rng: BatchLister) -> Any:
             before = [part[state[row]] for part in self.held]
             reached, reward, ended = checked.step(zeros, before, action[row], rng)
             return reached, checked.observe(zeros, reached, ended, "step").long(), reward, ended
@@ -91,7 +91,7 @@ class _Search:
         return [column.numpy() for column in columns], len(row)
 
     def _listed(self, rows: int, room: int, call: Callable[..., Any], origin: Callable[[int], str]) -> Listed:
-        rng = Lister(rows, room)
+        rng = BatchLister(rows, room)
         try:
             return rng.go_through(lambda row: call(torch.zeros(len(row), dtype=torch.float64), row, rng))
         except Stray as stray:

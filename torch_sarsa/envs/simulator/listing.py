@@ -1,6 +1,7 @@
 """Stands in for the random numbers of a batch, to go through every way that its draws can fall."""
 
 from collections.abc import Callable
+from types import EllipsisType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,11 +9,11 @@ import torch
 from torch import Tensor
 
 from torch_sarsa.envs.model import distributions
-from torch_sarsa.envs.model.distributions import Distribution, TooManyValues
+from torch_sarsa.envs.model.distributions import TOO_MANY_VALUES, TOO_MANY_WAYS, Distribution, TooManyValues
 from torch_sarsa.rules.draws import Draws, Number
 
 MAX_DRAWS = 100
-NOT_COUNTABLE = "it draws real numbers, and does more than compare them"
+NOT_COUNTABLE = "it draws real numbers, beyond comparing those of random or uniform with a threshold"
 
 
 class NoModel(BaseException):
@@ -34,7 +35,7 @@ class Listed(NamedTuple):
     results: Any
 
 
-class Lister(Draws):
+class BatchLister(Draws):
     """Gives each row the values of its script, and raises `Fork` at the first draw that is not in it.
 
     Attributes:
@@ -73,6 +74,12 @@ class Lister(Draws):
         self.drew_reals = True
         return Real(self._weighted, self._real(low), self._real(high))
 
+    def _stacked(self, entries: list[Any]) -> Any:
+        if not isinstance(entries[0], Real):
+            return super()._stacked(entries)
+        lows, highs = zip(*((entry.low, entry.high) for entry in entries), strict=True)
+        return Real(self._weighted, torch.stack(lows, -1), torch.stack(highs, -1))
+
     def _normal(self) -> Tensor:
         raise NoModel(NOT_COUNTABLE)
 
@@ -105,7 +112,7 @@ class Lister(Draws):
             try:
                 listed.append(distribution(*(float(parameter[place]) for parameter in parameters)))
             except TooManyValues:
-                raise NoModel("one of its draws has too many values") from None
+                raise NoModel(TOO_MANY_VALUES) from None
             self._check_room(total := total + rows * len(listed[-1].values))
         values, chances = (torch.from_numpy(np.concatenate(column)) for column in zip(*listed, strict=True))
         sizes = torch.tensor([len(each.values) for each in listed])
@@ -115,14 +122,24 @@ class Lister(Draws):
 
     def _check_room(self, outcomes: int) -> None:
         if outcomes > self.room:
-            raise NoModel("its draws can fall in too many ways")
+            raise NoModel(TOO_MANY_WAYS)
 
 
 class Real:
-    """Uniform numbers between `low` and `high`, [M] each, that are known only by how they have compared."""
+    """Uniform numbers between `low` and `high`, [M, ...] each, that are known only by how they have compared."""
 
     def __init__(self, weighted: Callable[[Tensor], Tensor], low: Tensor, high: Tensor) -> None:
         self.weighted, self.low, self.high = weighted, low, high
+
+    def view(self, *shape: int) -> "Real":
+        return Real(self.weighted, self.low.view(shape), self.high.view(shape))
+
+    def __getitem__(self, index: Any) -> "Real":
+        """Return some of the numbers. Comparing them narrows these too, so they must be views."""
+        parts = index if isinstance(index, tuple) else (index,)
+        if not all(isinstance(part, int | slice | EllipsisType | None) for part in parts):
+            raise NoModel(NOT_COUNTABLE)
+        return Real(self.weighted, self.low[index], self.high[index])
 
     def __lt__(self, bound: Number) -> Tensor:
         return self._under(bound, strictly=True)
@@ -137,13 +154,14 @@ class Real:
         return ~self._under(bound, strictly=True)
 
     def _under(self, bound: Number, strictly: bool) -> Tensor:
-        if np.ndim(bound) and np.shape(bound) != self.low.shape:
+        if np.broadcast_shapes(np.shape(bound), self.low.shape) != self.low.shape:
             raise NoModel(NOT_COUNTABLE)
         cut = (torch.zeros_like(self.low) + bound).clamp(self.low, self.high)
         certain = (self.low < bound if strictly else self.low <= bound).double()
         share = torch.where(self.low < self.high, (cut - self.low) / (self.high - self.low), certain)
-        under = self.weighted(torch.stack([1 - share, share], -1)).bool()
-        self.low, self.high = torch.where(under, self.low, cut), torch.where(under, cut, self.high)
+        weights = torch.stack([1 - share, share], -1).view(len(share), -1, 2).unbind(1)
+        under = torch.stack([self.weighted(each) for each in weights], -1).view(share.shape).bool()
+        self.low[~under], self.high[under] = cut[~under], cut[under]
         return under
 
 

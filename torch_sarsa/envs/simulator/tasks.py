@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from copy import copy
-from functools import partial
+from functools import cached_property, partial
 from numbers import Integral, Real
+from types import NoneType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Discrete
 
-from torch_sarsa.engine.calls import name_of
+from torch_sarsa.engine.calls import defined_at, name_of
 from torch_sarsa.engine.state import is_ours
+from torch_sarsa.envs.model.digests import digest
 from torch_sarsa.envs.model.labels import as_labels
+from torch_sarsa.envs.model.side_effects import without_side_effects
 from torch_sarsa.envs.observed.forms import Forms
 from torch_sarsa.envs.observed.spaces import MAX_INDEX, Numbers, numbers_of
 from torch_sarsa.envs.simulator.checked import Checked
@@ -34,6 +37,17 @@ def simulated_task(simulator: Simulator, as_numbers: bool = False) -> SimulatedT
     Args:
         as_numbers: read an integer Box as numbers, as states too many to list always are.
     """
+    if is_ours(simulator):
+        return _task(simulator, as_numbers)
+    return without_side_effects(
+        f"{name_of(type(simulator))}{defined_at(simulator.step)}",
+        [type(simulator), SimpleNamespace(**vars(simulator))],
+        lambda: _task(simulator, as_numbers),
+        lambda task: task.model and task.model.to_saved()[0],
+    )
+
+
+def _task(simulator: Simulator, as_numbers: bool) -> SimulatedTask:
     name, limit = name_of(type(simulator)), simulator.max_episode_steps
     if limit is not None and not (isinstance(limit, Integral) and 0 < limit <= MAX_INDEX):
         raise InputError(f"max_episode_steps of {name} must be a whole number of at least 1, not {limit!r}.")
@@ -52,8 +66,8 @@ def simulated_task(simulator: Simulator, as_numbers: bool = False) -> SimulatedT
         checked.states or Continuous(tuple((low, high + (low == high)) for low, high in checked.ranges)),
         int(limit or usual_limit(model)),
         partial(SimulatorEnvironment, checked, model=model),
-        {key: plain for key, value in vars(simulator).items() if (plain := _plain(value)) is not None},
-        Forms(observed.form, chosen.form),
+        _fields(simulator),
+        checked.forms,
         model,
         checked.masked,
         defaults=dict(simulator.defaults) | ({"steps": EAGER_STEPS, "episodes": None} if obstacle else {}),
@@ -65,7 +79,8 @@ def simulated_task(simulator: Simulator, as_numbers: bool = False) -> SimulatedT
 def _checked(simulator: Simulator, observed: Numbers, actions: Numbers, as_numbers: bool) -> Checked:
     listed = observed.listed and not (as_numbers and observed.boxed)
     ranges = tuple((float(low), float(high)) for low, high in observed.ranges)
-    return Checked(simulator, ranges, observed.labels() if listed else None, actions.labels()).with_parts()
+    states, forms = observed.labels() if listed else None, Forms(observed.form, actions.form)
+    return Checked(simulator, ranges, states, actions.labels(), forms).with_parts()
 
 
 def _action_labels(simulator: Simulator, name: str, actions: Numbers) -> Sequence[str]:
@@ -89,12 +104,25 @@ def _numbers(simulator: Simulator, name: str, attribute: str) -> Numbers:
     return numbers
 
 
+def _fields(simulator: Simulator) -> dict[str, Any]:
+    """Return the attributes by which a saved run knows the simulator again. Its spaces are saved apart."""
+    return {
+        key: _plain(value)
+        for key, value in vars(simulator).items()
+        if not (isinstance(value, Space) or isinstance(getattr(type(simulator), key, None), cached_property))
+    }
+
+
 def _plain(value: Any) -> Any:
-    """Return a field as JSON holds it, or None if it is no number, text, or short list of those."""
+    """Return a field as JSON holds it: a number, text, a short list of those, or else a digest."""
     if isinstance(value, np.generic):
         return _plain(value.item())
     if isinstance(value, Real) and not np.isfinite(float(value)):
         return str(value)
     if isinstance(value, tuple | list) and len(value) <= 100:
         return list(map(_plain, value))
-    return value if isinstance(value, int | float | str) else None
+    return (
+        value
+        if type(value) in (bool, int, float, str, NoneType)
+        else f"<{type(value).__name__} {digest(value)}>"
+    )
