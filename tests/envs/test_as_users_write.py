@@ -109,11 +109,7 @@ def test_an_exported_observation_may_mix_kinds():
 @dataclass
 class Priced(ts.Simulator):
     costs: Any
-    top: float = 1.0
-    action_space = spaces.Discrete(2)
-
-    def __post_init__(self):
-        self.observation_space = spaces.Box(0, vars(self).pop("top"), (1,))
+    observation_space, action_space = spaces.Box(0, 1, (1,)), spaces.Discrete(2)
 
     def reset(self, rng):
         return 0.5
@@ -123,7 +119,7 @@ class Priced(ts.Simulator):
 
 
 @pytest.mark.usefixtures("no_figures")
-def test_resume_refuses_a_change_in_any_kind_of_field_or_in_a_bound(tmp_path):
+def test_resume_refuses_a_change_in_any_kind_of_field_or_in_the_actions(tmp_path):
     def costs(changed=None):
         makers = [
             np.array,
@@ -134,9 +130,11 @@ def test_resume_refuses_a_change_in_any_kind_of_field_or_in_a_bound(tmp_path):
         ]
         return [make(1.0 + (place == changed)) for place, make in enumerate(makers)]
 
-    ts.train(Priced(costs()), out=tmp_path / "run", **JOB | {"steps": 10})
+    shifted = Priced(costs())
+    shifted.action_space = spaces.Discrete(2, start=1)
+    ts.train(Priced(costs()), out=tmp_path / "run", ranges=[(0, 2)], **JOB | {"steps": 10})
 
-    for other in [*(Priced(costs(place)) for place in range(5)), Priced(costs(), top=2.0)]:
+    for other in [*(Priced(costs(place)) for place in range(5)), shifted]:
         with pytest.raises(ts.InputError, match="learned on"):
             ts.resume(tmp_path / "run", steps=20, env=other)
     assert ts.resume(tmp_path / "run", steps=20, env=Priced(costs()))[0].settings.steps == 20

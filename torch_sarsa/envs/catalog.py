@@ -85,9 +85,10 @@ def resimulated(saved: SimulatedTask, env: object, env_args: Mapping[str, object
     if not isinstance(task, SimulatedTask) or task.call != saved.call:
         given = task.call if isinstance(task, SimulatedTask) else task.name
         raise InputError(f"This run learned on {saved.call}, not {given}.")
-    # As JSON, since the saved forms hold lists in the place of tuples.
+    # The saved ranges are those of the settings, and the saved forms hold lists in the place of tuples.
     spaces = [
-        (each.actions, each.observations, each.masked, json.dumps(each.forms)) for each in (task, saved)
+        (each.actions, each.states, len(each.ranges or ()), each.masked, json.dumps(each.forms))
+        for each in (task, saved)
     ]
     models = [each.model.to_saved()[0] if each.model else {} for each in (task, saved)]
     changed = not all(
