@@ -105,6 +105,8 @@ TUNED: dict[str, Case] = {
     "random, 20 states": (partial(random_mdp, 20, 4), {}),
     "random, 50 states": (partial(random_mdp, 50, 4), {}),
     "random, 100 states": (partial(random_mdp, 100, 4), {}),
+    "shop": (partial(example, "shop"), {}),
+    "racetrack": (partial(example, "racetrack"), {}),
 }
 # These played no part in the tuning.
 HELD_OUT: dict[str, Case] = {
@@ -114,8 +116,6 @@ HELD_OUT: dict[str, Case] = {
     "map 200x200 with walls": (partial(field, 200, "#", 0.25, 4), {}),
     "chain of 40, in thousandths": (partial(chain, 40, 0.001, 0.02), {}),
     "lock of 30 digits": (partial(lock, 30, 10), {}),
-    "shop": (partial(example, "shop"), {}),
-    "racetrack": (partial(example, "racetrack"), {}),
     "FrozenLake 8x8, softmax": (lambda: "FrozenLake8x8-v1", {"policy": "softmax"}),
     "chain of 12, in thousands, ucb": (partial(chain, 12, 100, 10_000), {"policy": "ucb"}),
 }

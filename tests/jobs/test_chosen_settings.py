@@ -135,6 +135,7 @@ def test_a_small_lake_with_costly_holes_is_crossed():
         (lake(LAKE), {"episodes": 500, "algo": "q-learning"}),
         (lake(LAKE), {"steps": 20_000}),
         (lake(LAKE), {"alpha": 0.001}),
+        (tangle(20, ending=0.02), {"steps": 60_000}),
         (lake(LAKE), {"epsilon": 0.02}),
         (lake(LAKE), {"alpha": 0.5, "epsilon": "linear:1:0"}),
         (lake(LAKE, slip=0.2), {"alpha": 0.1}),

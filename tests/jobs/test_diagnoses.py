@@ -78,7 +78,7 @@ def median(result, score="greedy_return"):
 @pytest.mark.parametrize(
     ("env", "options", "words", "at_least"),
     [
-        (chain(12), {"q_init": 0, "steps": 100_000}, "seldom find the best reward", 1890),
+        (chain(12), {"q_init": 0, "steps": 100_000}, "starting values are too low", 1890),
         (chain(12, offset=1e6), {"q_init": 0, "steps": 100_000}, "well short", 2e8 + 1889),
         (chain(12, offset=-1e6), {"steps": 2000}, "well short", -2e8 + 1889),
         (
@@ -206,6 +206,8 @@ ROOM, BEND = lake(["S....", ".##*.", "...*G"]), lake(["S..", "**.", "G.."])
         (lake(LAKE), {"q_init": 50, "steps": 20_000}, "well short"),
         ("windy", {"episodes": 60}, "policy loops in"),
         ("FrozenLake-v1", {"planning_steps": 5, "steps": 200_000}, "this task is random"),
+        ("CliffWalking-v1", {"double": True, "algo": "q-learning"}, "close enough"),
+        (lake(LAKE), {"gamma": 0.5, "policy": "ucb"}, "close enough"),
         (Chain, {"steps": 20_000, "runs": 1}, "of 12 states"),
         (TwoArms, {"policy": "softmax", "steps": 500, "runs": 5}, "50% of their actions untried"),
         ("MountainCar-v0", {"values": "table", "steps": 10_000, "runs": 1}, "Every episode earned -200"),

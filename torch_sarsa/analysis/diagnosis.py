@@ -8,7 +8,7 @@ from torch import Tensor
 
 from torch_sarsa.analysis.divergence import Diagnosis, divergence, instability
 from torch_sarsa.analysis.record import Record
-from torch_sarsa.analysis.remedies import Remedy, afresh, falling_alpha, is_own, longer, tuning
+from torch_sarsa.analysis.remedies import Remedy, afresh, falling_alpha, is_own, longer
 from torch_sarsa.analysis.shortfall import Shortfall
 from torch_sarsa.analysis.signs import late_rise, one_return, stuck_when_greedy, untried
 from torch_sarsa.settings.options import LINEAR_VALUES
@@ -140,9 +140,9 @@ def _free_loops(record: Record, best: float) -> Diagnosis | None:
 
 def _unsettled(record: Record, **changes: float) -> Diagnosis:
     scores, remedy = record.scores, afresh(record, **changes)
-    if record.settings.q_init < remedy.get("q_init", -np.inf) and remedy["q_init"]:
+    if record.settings.q_init < remedy.get("q_init", -np.inf):
         return Diagnosis(
-            f"The starting values are too low: {tuning(record, changes, set()).why_optimistic}.", remedy
+            "The starting values are too low to draw the agent to what it has not tried.", remedy
         )
     if np.median(scores["rewarded"].numpy()) == 0:
         return Diagnosis(f"No reward was ever seen in {_runs(scores['rewarded'] == 0)}.", remedy)

@@ -5,9 +5,11 @@ from typing import Any
 from torch_sarsa.analysis.record import Record
 from torch_sarsa.scoring.statistics import headline
 from torch_sarsa.settings.combine import UNIVERSAL
+from torch_sarsa.settings.methods import METHODS_OFF
 from torch_sarsa.settings.options import Settings
 from torch_sarsa.study.defaults import LIVE, MODEL, value_defaults
-from torch_sarsa.study.tuning import STEPS, Tuning
+from torch_sarsa.study.survey import Survey
+from torch_sarsa.study.tuning import GAMMA, STEPS, Tuning, far_sighted
 
 Remedy = dict[str, Any]
 # So many times the default budget is ample.
@@ -16,33 +18,31 @@ EXPLORING = {"epsilon-greedy": "epsilon", "softmax": "temperature", "ucb": "ucb_
 
 
 def afresh(record: Record, **changes: Any) -> Remedy:
-    """Return `changes`, and the settings that the model would then be given; or, if it had those, more steps."""
+    """Return `changes`, and the settings that the model would then be given.
+
+    If the setting had those, the next to try is the plain method at the usual γ, and the last is more steps.
+    """
     settings = record.settings
     if settings.values != "table" or is_own(record):
         return changes | falling_alpha(settings) | longer(record)
-    usual = _chosen(record, changes, set()).budget
-    for times in (1, LONGEST):
-        steps = max(times * usual, settings.steps or 0)
-        chosen = _chosen(record, changes | {"steps": steps}, {"steps"}).plain()
-        names = (*changes, "q_init", "alpha", EXPLORING.get(str(settings.policy)), "steps")
-        if remedy := {
-            name: chosen[name] for name in names if name and chosen[name] != record.described[name]
-        }:
-            return remedy
+    far = far_sighted(Survey.of(record.scorer.exact.model).path, record.study.task.limit)
+    plain = METHODS_OFF | {"gamma": max(settings.gamma % 1, float(far.value) if far else GAMMA)}
+    for tried, times in ((changes, 1), (plain | changes, 1), (changes, LONGEST)):
+        steps = max(times * _chosen(record, tried).budget, settings.steps or 0)
+        chosen = _chosen(record, tried | {"steps": steps}).plain()
+        names = (*tried, "q_init", "alpha", EXPLORING.get(str(settings.policy)), "steps")
+        if differing := [name for name in names if name and chosen[name] != record.described[name]]:
+            return {name: "none" if chosen[name] is None else chosen[name] for name in differing}
     return {}
 
 
-def tuning(record: Record, changes: Remedy, given: set[str]) -> Tuning:
-    """Return the choices for the setting with these changes, had its rates, start and budget been left out."""
+def _chosen(record: Record, changes: Remedy) -> Settings:
+    """Return the setting with these changes, had its rates, start and budget been left out."""
     settings = record.settings
     general = {name: (UNIVERSAL | MODEL)[name] for name in (*settings.rates, "q_init", "steps")}
     general |= {"episodes": None, "ucb_c": settings.ucb_c and UNIVERSAL["ucb_c"]}
     model, limit = record.scorer.exact.model, record.study.task.limit
-    return Tuning(model, limit, [settings.changed(general | changes)], {"gamma", "runs", *given})
-
-
-def _chosen(record: Record, changes: Remedy, given: set[str]) -> Settings:
-    tuned = tuning(record, changes, given)
+    tuned = Tuning(model, limit, [settings.changed(general | changes)], {"gamma", "runs", *changes})
     return tuned.settings[0].changed({name: choice.value for name, choice in tuned.choices().items()})
 
 

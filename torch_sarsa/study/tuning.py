@@ -140,6 +140,9 @@ class Tuning:
     def _settles(self) -> bool:
         """Whether the budget, α and ε let the values settle. Until they do, optimism only hides what was learned."""
         alpha = min(map(self._worth_of_alpha, self.settings))
+        noise_adds_up = self.survey.random and self.survey.recurring
+        if noise_adds_up and self._updates < 0.9 * min(self._needed / CALM_ALPHA, self._most_steps):
+            return False
         # Over a long way nothing does better, so there the longest budget that is chosen counts as enough.
         enough = 0.9 * self._most_steps if self.survey.path > LONG_PATH else math.inf
         return alpha * self._updates >= min(self._needed, enough)
