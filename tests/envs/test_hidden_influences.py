@@ -99,6 +99,15 @@ def test_torchs_generators_and_tensors_are_watched_too():
         as_function(lambda: helper.days.add_(1).item() < 0)
 
 
+def test_a_global_generator_that_the_step_seeds_is_refused_every_time_and_put_back():
+    before = random.getstate()
+
+    for _ in range(2):
+        with pytest.raises(ts.InputError, match="Python's random module"):
+            as_function(lambda: random.seed(42) or random.random() < 0.3)
+    assert random.getstate() == before
+
+
 def test_something_that_happens_only_once_is_not_taken_for_a_cache():
     taken = set()
 

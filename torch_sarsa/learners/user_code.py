@@ -13,7 +13,7 @@ from torch_sarsa.engine.calls import called, defined_at, name_of
 from torch_sarsa.engine.interpreter import described
 from torch_sarsa.engine.memory import known_below
 from torch_sarsa.engine.runner import eager, fused
-from torch_sarsa.envs.observed.generators import Generators
+from torch_sarsa.envs.generators import Generators
 from torch_sarsa.errors import InputError
 from torch_sarsa.learners.behaviour import Choice
 from torch_sarsa.learners.columns import Columns

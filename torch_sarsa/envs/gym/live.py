@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from torch_sarsa.envs.generators import Generators
 from torch_sarsa.envs.gym.calls import Env, Resetter, close, mask_method, timers, without_bookkeeping
 from torch_sarsa.envs.gym.observations import point_encoder, state_encoder
 from torch_sarsa.envs.model.labels import Numbered
 from torch_sarsa.envs.observed.first_seen import FirstSeen
 from torch_sarsa.envs.observed.forms import UNREADABLE, Forms, action_at, unboxed
-from torch_sarsa.envs.observed.generators import Generators
 from torch_sarsa.envs.observed.masks import KEY, PLACES, given_mask, legal_actions
 from torch_sarsa.envs.observed.spaces import Numbers
 from torch_sarsa.envs.stepping.live import Mask, Observation

@@ -9,6 +9,7 @@ import gymnasium
 from gymnasium.envs.classic_control import CartPoleEnv
 from gymnasium.envs.toy_text import TaxiEnv
 
+from torch_sarsa.envs.generators import Generators
 from torch_sarsa.envs.gym.calls import Env, Resetter, layers, mask_method, own_generators
 from torch_sarsa.envs.gym.live import LiveMaker
 from torch_sarsa.envs.gym.request import Request
@@ -16,7 +17,6 @@ from torch_sarsa.envs.gym.stand_ins import STAND_INS
 from torch_sarsa.envs.gym.toy_text import ACTIONS
 from torch_sarsa.envs.observed.first_seen import MAX_NUMBERS, MAX_STATES, FirstSeen
 from torch_sarsa.envs.observed.forms import Forms
-from torch_sarsa.envs.observed.generators import Generators
 from torch_sarsa.envs.observed.masks import PLACES, given_mask, legal_actions
 from torch_sarsa.envs.observed.spaces import MAX_INDEX, Numbers, modern, numbers_of
 from torch_sarsa.envs.task import Continuous, LiveTask

@@ -5,25 +5,20 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from reprlib import Repr
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
 
 from torch_sarsa.engine.trace.python_data import GENERATORS, TRUSTED, contents, python_data, reached
+from torch_sarsa.envs.generators import NUMPY, PYTHON, TORCH, Generators
 from torch_sarsa.envs.model.digests import digest
 from torch_sarsa.errors import InputError, users_line
 
 T = TypeVar("T")
 
 ONLY_RNG = "Draw only from rng, as in rng.random() < 0.2 or rng.choice(options)."
-GLOBAL_GENERATORS: dict[str, Callable[[], object]] = {
-    "Python's random module": random.getstate,
-    "np.random": partial(np.random.get_state, legacy=False),
-    "torch's generator": torch.get_rng_state,
-}
+GLOBAL_NAMES = {PYTHON: "Python's random module", NUMPY: "np.random", TORCH: "torch's generator"}
 # Making a generator calls one of these, whatever name its class was imported by.
 SEEDING = (
     (np.random.bit_generator, "_coerce_to_uint32_array"),
@@ -56,20 +51,17 @@ def without_side_effects(who: str, code: list[Any], work: Callable[[], T], gist:
 
 def _watched(who: str, code: list[Any], work: Callable[[], T]) -> tuple[T, str | None]:
     """Return the result of `work`, and what else it did. A draw would pass for a certain outcome, so is refused."""
-    generators = GLOBAL_GENERATORS | {
-        f"its own generator, {name}": partial(contents, value)
-        for name, value in reached(code)
-        if isinstance(value, GENERATORS)
-    }
-    drawn, before = {name: contents(read()) for name, read in generators.items()}, python_data(code)
+    own = [(name, value, contents(value)) for name, value in reached(code) if isinstance(value, GENERATORS)]
+    before, stand_ins = python_data(code), Generators(0)
 
     def check_undrawn() -> None:
-        for name, read in generators.items():
-            if contents(read()) != drawn[name]:
-                raise InputError(f"{who} draws from {name}. {ONLY_RNG}") from None
+        drawn = [GLOBAL_NAMES[kind] for kind in stand_ins.drawn()]
+        drawn += [f"its own generator, {name}" for name, value, was in own if contents(value) != was]
+        if drawn:
+            raise InputError(f"{who} draws from {drawn[0]}. {ONLY_RNG}") from None
 
     try:
-        with _generators_made() as places:
+        with stand_ins, _generators_made() as places:
             result = work()
     except InputError:
         check_undrawn()

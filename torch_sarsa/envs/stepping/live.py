@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from torch_sarsa.engine import Memory, keys
-from torch_sarsa.envs.observed.generators import FOR_EACH_STEP, Generators
+from torch_sarsa.envs.generators import FOR_EACH_STEP, Generators
 from torch_sarsa.envs.stepping.environment import Environment, Outcome
 from torch_sarsa.errors import InputError
 from torch_sarsa.rules.random import Stream
