@@ -165,7 +165,7 @@ class Tuning:
     @property
     def _alpha(self) -> float:
         least = LEAST_ALPHA if self.survey.random else ALPHA
-        return rounded(min(1, max(least, self._needed / self._updates)), 1, up=True)
+        return min(1, max(least, math.ceil(100 * self._needed / self._updates - 1e-6) / 100))
 
     @property
     def _needed(self) -> float:
@@ -213,7 +213,7 @@ class Tuning:
     def _most_steps(self) -> float:
         """A step takes longer with many actions, and where short paths jump all over a table that no cache holds."""
         survey = self.survey
-        jumping = min(4, survey.pairs / CACHED_PAIRS) if survey.path <= LONG_PATH else 1
+        jumping = min(3, survey.pairs / CACHED_PAIRS) if survey.path <= LONG_PATH else 1
         return MOST_STEPS / max(1, jumping, survey.model.n_actions / 8)
 
     @cached_property
