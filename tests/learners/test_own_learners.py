@@ -130,8 +130,8 @@ def test_its_defaults_are_those_that_it_can_use():
         lambda s, a, rng: ((s + 1) * a, s * a == 30, s * a == 30), start=0, actions=[0, 1]
     )
 
-    assert train(corridor, steps=5).settings.q_init > 0
-    assert train(corridor, algo=Sarsa, steps=5).settings.q_init == 0
+    assert train(corridor, runs=1).settings.q_init > 0
+    assert train(corridor, algo=Sarsa, runs=1).settings.q_init == 0
     assert train("mountain-car", algo=Sarsa, steps=5).settings["values"] == "table"
 
 
