@@ -52,7 +52,9 @@ class Interpreter(ABC):
         return self._lent[id(owner), name][1]
 
     def assign(self, owner: object, name: str, value: Any) -> None:
-        if not self.has_lent(owner, name, value):
+        if not self._lent:
+            self.put(owner, name, value)
+        elif not self.has_lent(owner, name, value):
             self._lent.pop((id(owner), name), None)
             self.put(owner, name, value)
 
@@ -107,7 +109,8 @@ class Eager(Interpreter):
         old = vars(owner).get(name)
         if not isinstance(old, Tensor):
             raise not_a_variable(name)
-        value = fitted(value, old.shape, old.dtype, old.device, name)
+        if not (type(value) is Tensor and value.dtype is old.dtype and value.shape == old.shape):
+            value = fitted(value, old.shape, old.dtype, old.device, name)
         if self.mask is not None:
             value = torch.where(along_runs(self.mask, old.ndim), value, old)
         vars(owner)[name] = value

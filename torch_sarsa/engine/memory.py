@@ -49,7 +49,7 @@ class Memory:
     def _locate(self, parts: tuple[Any, ...]) -> tuple[Tensor, torch.Size]:
         """Return which row is meant, with the indexed axes flattened, and the shape of a row."""
         dtype = torch.int32 if self.shape.numel() < 2**31 else torch.int64
-        row, *rest = (part.to(dtype) if isinstance(part, Tensor) else part for part in parts)
+        row, *rest = (part.to(dtype) if getattr(part, "dtype", dtype) != dtype else part for part in parts)
         if not isinstance(row, Tensor):
             row = self._for_each_run(row, dtype)
         for size, part in zip(self.shape[1:], rest, strict=False):
