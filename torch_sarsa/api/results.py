@@ -167,7 +167,7 @@ class Result:
     def evaluate(
         self, episodes: int = 100, *, explore: bool = False, live: bool = False, seed: int = 0
     ) -> dict[str, Tensor]:
-        """Play each run's policy without learning. Return its mean `return`, `length` and `falls`, [runs] each.
+        """Play each run's policy without learning. Return its mean `return`, `length` and `falls`, and `finished`.
 
         Args:
             explore: as at the end of learning, rather than greedily.

@@ -72,7 +72,7 @@ class LearnerFactory:
         if obstacle and self.like.engine == "fused":
             raise InputError(f"engine fused is not possible: {obstacle}.")
         if obstacle and obstacle == own:
-            warnings.warn(f"{own}. It runs on the much slower eager engine.", SlowEngineWarning, stacklevel=2)
+            warnings.warn(f"{own}. It runs on the much slower eager engine.", SlowEngineWarning, stacklevel=3)
         return "eager" if obstacle or self.like.engine == "eager" else "fused"
 
     @property

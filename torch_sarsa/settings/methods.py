@@ -9,7 +9,7 @@ NEEDS_TABLE = "keeps a record for each state, so it needs values table"
 
 
 @dataclass(frozen=True)
-class Method:
+class Entry:
     """What the rest of the package must know of a method.
 
     Attributes:
@@ -34,17 +34,17 @@ class Method:
 _NO_ONE_REWARD = "it needs one-step updates, where one reward is the target"
 # By option. Each wraps those before it.
 METHODS = {
-    "n_step": Method("n_step.NStep", 1, False, 0, {"lam": "both spread credit over many steps; choose one"}),
-    "lam": Method("traces.Traces", None, False, 3),
-    "first_reward_reset": Method(
+    "n_step": Entry("n_step.NStep", 1, False, 0, {"lam": "both spread credit over many steps; choose one"}),
+    "lam": Entry("traces.Traces", None, False, 3),
+    "first_reward_reset": Entry(
         "first_reward.FirstReward", False, True, 2, {"n_step": _NO_ONE_REWARD, "lam": _NO_ONE_REWARD}
     ),
-    "double": Method("double.Double", False, False, 1.5, {"lam": "a trace belongs to one table"}),
-    "planning_steps": Method("planning.Planning", 0, True, 3),
+    "double": Entry("double.Double", False, False, 1.5, {"lam": "a trace belongs to one table"}),
+    "planning_steps": Entry("planning.Planning", 0, True, 3),
 }
 METHODS_OFF = {name: method.off for name, method in METHODS.items()}
 
 
-def methods_in(settings: Any) -> dict[str, Method]:
+def methods_in(settings: Any) -> dict[str, Entry]:
     """Return the methods that these settings switch on."""
     return {name: method for name, method in METHODS.items() if settings[name] != method.off}

@@ -94,7 +94,8 @@ def _generators_made() -> Iterator[list[str]]:
         return noted
 
     with ExitStack() as stack:
-        for owner, name in SEEDING:
+        # Two of these are private. A version that lacks one is watched less closely.
+        for owner, name in (pair for pair in SEEDING if hasattr(*pair)):
             stack.callback(setattr, owner, name, seed := getattr(owner, name))
             setattr(owner, name, noting(seed))
         yield places

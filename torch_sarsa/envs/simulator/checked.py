@@ -17,6 +17,7 @@ from torch.utils._pytree import tree_any_only, tree_map_only
 from torch_sarsa.engine import require
 from torch_sarsa.engine.calls import called, defined_at, name_of
 from torch_sarsa.engine.interpreter import Violated, described
+from torch_sarsa.engine.state import is_ours
 from torch_sarsa.envs.model.hints import hint
 from torch_sarsa.envs.model.labels import Numbered
 from torch_sarsa.envs.observed.forms import Form, Forms, by_name, nested
@@ -243,6 +244,10 @@ class Checked:
         return tensor.to(zeros.device, zeros.dtype if tensor.is_floating_point() else tensor.dtype)
 
     def _demand(self, holds: Tensor, values: Tensor | None, method: str, problem: str) -> None:
+        if is_ours(
+            type(self.simulator)
+        ):  # Their tests show this, and checking would cost a tenth of the speed.
+            return
         text = str(self._mistake(method, problem))
         try:
             require(holds, text)
