@@ -50,7 +50,7 @@ def test_every_kind_of_values_learns_and_carries_on_after_pickling(kind):
     assert np.abs(last).mean() < 0.5 * np.abs(first[:10]).mean()
     q = agent.action_values([0.3, 0.6])
     assert q.argmax() == 2
-    torch.testing.assert_close(agent.values(torch.tensor([[[0.3, 0.6]]], dtype=q.dtype))[0, 0], q)
+    torch.testing.assert_close(agent.values(torch.tensor([[0.3, 0.6]], dtype=q.dtype))[0], q)
 
 
 def test_a_step_with_tiles_moves_its_pair_by_alpha_and_leaves_far_ones():

@@ -11,8 +11,9 @@ from torch_sarsa.analysis.record import Record
 from torch_sarsa.analysis.remedies import Remedy, afresh, falling_alpha, is_own, longer
 from torch_sarsa.analysis.shortfall import Shortfall
 from torch_sarsa.analysis.signs import late_rise, one_return, stuck_when_greedy, untried
-from torch_sarsa.settings.options import LINEAR_VALUES
+from torch_sarsa.settings.options import LINEAR_VALUES, Settings
 from torch_sarsa.study.bins import last_tenth
+from torch_sarsa.study.defaults import network_alpha
 from torch_sarsa.study.survey import Survey
 from torch_sarsa.study.tuning import GAMMA, far_sighted, rounded
 
@@ -57,6 +58,18 @@ def diagnoses(record: Record) -> Iterator[Diagnosis]:
     yield from _from_curves(record) if np.isnan(best) else _against_best(record, best)
 
 
+def small_alpha(settings: Settings) -> Diagnosis | None:
+    """Blame an α of the size that suits RMSProp, if the normalised step was given it."""
+    usual, alpha = network_alpha("normalised", settings.lam), settings.alpha.largest
+    if not (settings.values == "mlp" and settings.optimizer == "normalised" and 0 < alpha <= usual / 4):
+        return None
+    return Diagnosis(
+        f"With the normalised step, α {alpha:g} learns slowly; it usually starts at {usual:g}.",
+        {"activation": "relu", "optimizer": "rmsprop"},
+        "If this α was meant for RMSProp, add",
+    )
+
+
 def _without_late_episodes(record: Record) -> Tensor:
     """Return [N] flags. The bins must agree, since an extended run's final return may merely be unknown."""
     unseen = record.scores["final_return"].isnan()
@@ -97,6 +110,8 @@ def _against_best(record: Record, best: float) -> Iterator[Diagnosis]:
 def _cause(record: Record, median: float, best: float) -> Diagnosis:
     """Blame what would lose a third as much even with endless learning, and otherwise the learning itself."""
     shortfall, settings = Shortfall.of(record.scorer), record.settings
+    if small := small_alpha(settings):
+        return small
     third = (best - median) / 3
     changes: Remedy = {}
     if shortfall.is_large(optimal := shortfall.optimal_at(settings.gamma), best) or best - optimal >= third:
@@ -139,6 +154,8 @@ def _free_loops(record: Record, best: float) -> Diagnosis | None:
 
 
 def _unsettled(record: Record, **changes: float) -> Diagnosis:
+    if small := small_alpha(record.settings):
+        return small
     scores, remedy = record.scores, afresh(record, **changes)
     if record.settings.q_init < remedy.get("q_init", -np.inf):
         return Diagnosis(
@@ -158,6 +175,8 @@ def _unsettled(record: Record, **changes: float) -> Diagnosis:
 def _from_curves(record: Record) -> Iterator[Diagnosis]:
     """Yield what can be told without knowing the best return."""
     scores, settings, task = record.scores, record.settings, record.study.task
+    if small := small_alpha(settings):
+        yield small
     never_ends = "finished" in scores and not scores["finished"].any()
     if never_ends and (scores["greedy_steps"] >= task.limit).all():
         # The environment cuts nothing short, so a shorter episode while learning must have terminated.

@@ -34,10 +34,10 @@ from torch_sarsa.study.checks import check_observations, check_tensors, take_ten
 from torch_sarsa.study.defaults import value_defaults
 from torch_sarsa.study.plan import amount, free_memory
 from torch_sarsa.training.session import DIVERGED
-from torch_sarsa.values.choose import module_with, table_of
+from torch_sarsa.values.choose import module_of_one, table_of
 from torch_sarsa.values.features import Ranges
 from torch_sarsa.values.linear import Linear
-from torch_sarsa.values.modules import ActionValues
+from torch_sarsa.values.ordinary import OneRun
 from torch_sarsa.values.space import Space
 from torch_sarsa.values.traced import Traced
 
@@ -164,10 +164,9 @@ class Agent:
         values.weight.tensor.view(-1, *given.shape).copy_(given)
 
     @property
-    def values(self) -> ActionValues:
-        """A copy of what has been learned, as a module of one run."""
-        learned = {name: x.clone() for name, x in self._exchange.agent.learner.parameters().items()}
-        return module_with(learned, self.settings, self._space)
+    def values(self) -> OneRun:
+        """A copy of what has been learned, as a plain module from a batch of observations to [batch, actions]."""
+        return module_of_one(self._exchange.agent.learner.parameters(), self.settings, self._space)
 
     def action_values(self, state: Any) -> Tensor:
         """Return Q(state, ·), [actions]."""

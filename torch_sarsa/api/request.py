@@ -94,6 +94,8 @@ class Request:
             )
             manifest.entries = [Entry(batch, own[batch[0].setting]) for batch in batches]
         if path:
+            for manifest in manifests:
+                manifest.probes = manifest.study.probes()
             tasks = "+".join(dict.fromkeys(manifest.study.task.name for manifest in manifests))
             path = new_folder_under(path, tasks) if fresh else path
             job.enter_context(Folder(path).created(manifests, made_here=fresh))

@@ -1,12 +1,14 @@
 """Train, resume and load."""
 
 import os
+import warnings
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 
+from torch_sarsa.analysis.diagnosis import diagnoses, small_alpha
 from torch_sarsa.analysis.record import Record, collect
 from torch_sarsa.api.job import Job, Part, how_to_resume
 from torch_sarsa.api.request import Request
@@ -21,7 +23,7 @@ from torch_sarsa.storage.checkpoints import check_can_rank, lowest_budget
 from torch_sarsa.storage.files import refuse_link
 from torch_sarsa.storage.folder import Folder
 from torch_sarsa.storage.manifest import Manifest, fingerprint
-from torch_sarsa.storage.resuming import prepare_to_resume, with_code
+from torch_sarsa.storage.resuming import check_same_code, prepare_to_resume, with_code
 from torch_sarsa.storage.study_file import study_text
 from torch_sarsa.storage.task_list import read_task_list, task_folders
 from torch_sarsa.study.plan import plan
@@ -88,6 +90,7 @@ def _opened(
 ) -> Results | None:
     """Return the results of one task, unless it has saved none."""
     study = manifest.study = with_code(manifest.study, code, required=False)
+    check_same_code(manifest)
     if not batches:
         return None
     if manifest.findings is None:
@@ -186,4 +189,11 @@ def _start(env: Any, config: PathLike | None, options: dict[str, Any], single: b
         entries, out = ranks.announce(lambda: request.lay_out(job, engines))
         for manifest, planned in zip(manifests, entries, strict=True):
             manifest.entries = planned
-        return job.run(request.parts, request.names, out)
+        results = job.run(request.parts, request.names, out)
+    # The command line prints every diagnosis itself.
+    for result in () if isinstance(progress, Console) else results:
+        if (small := small_alpha(result.record.settings)) and any(
+            small.finding in each.finding for each in diagnoses(result.record)
+        ):
+            warnings.warn(str(small), stacklevel=3)
+    return results

@@ -20,6 +20,8 @@ def announce(screen: Console, study: Study, engines: set[str], out: Path | None)
     task, parts = study.task, []
     for name in study.described[0]:
         values = [row[name] for row in study.described if row[name] not in (None, {})]
+        if name == "lam" and values:
+            values = ["none" if row[name] is None else row[name] for row in study.described]
         if values and (name in ALWAYS_SHOWN or _listed(values) != _shown(UNIVERSAL.get(name))):
             parts.append(f"{name.replace('_', '-')}={_listed(values)}")
     size = (

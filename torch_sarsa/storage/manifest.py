@@ -61,6 +61,7 @@ class Manifest:
         findings: what was worked out once all batches had finished, so that opening the run need not.
         earlier_alphas: [α, the budget up to which it held], for each that an extension has replaced.
         first_labels: of the settings, before a new budget changed any.
+        probes: what the user's own values or features computed, by their name.
     """
 
     study: Study
@@ -72,6 +73,7 @@ class Manifest:
     findings: dict[str, Any] | None = None
     earlier_alphas: list[tuple[float | str, int]] = field(default_factory=list)
     first_labels: list[str] = field(default_factory=list)
+    probes: dict[str, list[float]] = field(default_factory=dict)
 
 
 def encode(manifest: Manifest) -> bytes:

@@ -20,6 +20,7 @@ from torch_sarsa.study.bins import extended_edges, shortened_edges
 from torch_sarsa.study.checks import check_device, check_fit
 from torch_sarsa.study.plan import learner_factories
 from torch_sarsa.study.study import Study, code_names
+from torch_sarsa.values.probes import agree
 
 
 def prepare_to_resume(
@@ -32,6 +33,7 @@ def prepare_to_resume(
 ) -> list[LearnerFactory]:
     """Change the manifest to that of the job as it will go on, and return the learner factories of its settings."""
     study = manifest.study = with_code(manifest.study, code, required=True)
+    check_same_code(manifest)
     if isinstance(study.task, LiveTask):
         study.task.make_live().close()
         for settings in study.settings:
@@ -52,20 +54,31 @@ def with_code(study: Study, given: Mapping[str, Any], required: bool) -> Study:
     for option in CODE_OPTIONS:
         listed = [] if given.get(option) is None else checked(option, given[option], alternatives)
         values = [imported(checked(option, value)) for value in listed]
-        offered = {name: function for function, name in code_names(values).items()}
+        offered = {name: function for function, name in code_names(option, values).items()}
         saved = {each[option] for each in settings} - {None}
         if strangers := {*offered, *(value for value in values if not callable(value))} - saved:
             raise InputError(
                 f"This run's {option} is {', '.join(sorted(saved)) or None}, not {', '.join(sorted(strangers))}."
             )
         if required and (missing := sorted(name for name in saved - offered.keys() if ":" in name)):
+            names = ",".join(missing)
+            how = f"{option}=... in Python, for {names}" if "<" in names else f"--{option} {names}"
             raise InputError(
-                f"This run uses your own code, which a saved run never imports. "
-                f"Name it again: --{option} {','.join(missing)}"
+                f"This run uses your own code, which a saved run never imports. Name it again: {how}"
             )
         settings = [each.changed({option: offered.get(each[option], each[option])}) for each in settings]
     study = replace(study, settings=settings)
     return study if given.get("env") is None else _with_environment(study, given["env"])
+
+
+def check_same_code(manifest: Manifest) -> None:
+    """Refuse values or features under which the saved weights would mean something else."""
+    for name, found in manifest.study.probes().items() if manifest.probes else ():
+        if not agree(manifest.probes[name], found):
+            raise InputError(
+                f"This {name.rpartition(':')[2]} computes something else than the one that the run learned with, "
+                "so the saved weights do not fit it. Give the same layers or features as then."
+            )
 
 
 def _with_environment(study: Study, env: Any) -> Study:

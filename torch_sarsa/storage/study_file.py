@@ -72,9 +72,13 @@ def with_study_file(
 
 
 def _omitted(path: Path, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the options of a saved run that only some settings took, which the first release left out of its file."""
+    """Return the options of a saved run that the first release left out of its file.
+
+    They are those that only some settings took, and how its network learned.
+    """
     mixed = any(isinstance(options.get(name), list) for name in ("policy", "values"))
-    if not (mixed and path.name == STUDY and (path.parent / MANIFEST).exists()):
+    network = options.get("values") == "mlp" and "optimizer" not in options
+    if not ((mixed or network) and path.name == STUDY and (path.parent / MANIFEST).exists()):
         return {}
     saved = tomllib.loads(study_text(Folder(path.parent).read()))
     return {name: saved[name] for name in CONDITIONS.keys() & saved.keys() - options.keys()}

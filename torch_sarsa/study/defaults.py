@@ -10,6 +10,7 @@ from torch_sarsa.settings.options import LINEAR_VALUES, Settings
 from torch_sarsa.study.survey import Survey
 from torch_sarsa.study.tuning import GAMMA, RUNS, STEPS, Choice, Tuning, far_sighted
 from torch_sarsa.values.features import Ranges
+from torch_sarsa.values.modules import LinearValues
 from torch_sarsa.values.ordinary import takes_runs
 
 # Rates that fall to 0 first explore and then average out the noise, whatever the budget is.
@@ -72,13 +73,21 @@ def value_defaults(options: Mapping[str, Any], ranges: Ranges | None) -> dict[st
         if takes_runs(values):
             defaults |= {"optimizer": "rmsprop", "dtype": "float64"}
         optimizer = options.get("optimizer", defaults["optimizer"])
-        # Longer traces pile more updates on each weight.
-        share = min(1, max(0.05, (1 - (options.get("lam") or 0)) / (1 - NETWORK_LAM)))
-        defaults["alpha"] = f"linear:{NETWORK_ALPHAS[optimizer] * share:.2g}:0"
+        defaults["alpha"] = f"linear:{network_alpha(optimizer, options.get('lam')):g}:0"
         other_method = any(options.get(name, off) != off for name, off in METHODS_OFF.items())
-        if optimizer == "normalised" and not other_method and not learner_kind(options.get("algo")):
+        # A learned table or tiles go on as they began, without traces.
+        untraced = learner_kind(options.get("algo")) or isinstance(
+            getattr(values, "module", None), LinearValues
+        )
+        if optimizer == "normalised" and not other_method and not untraced:
             defaults["lam"] = NETWORK_LAM
     return defaults
+
+
+def network_alpha(optimizer: str, lam: float | None) -> float:
+    """Return where α starts. Longer traces pile more updates on each weight, so they get a smaller one."""
+    share = min(1, max(0.05, (1 - (lam or 0)) / (1 - NETWORK_LAM)))
+    return float(f"{NETWORK_ALPHAS[optimizer] * share:.2g}")
 
 
 def _most_along(count: int, total: int, most: int) -> int:

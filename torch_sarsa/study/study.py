@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 from torch_sarsa.envs.catalog import BUILT_INS, load_task
 from torch_sarsa.envs.files.model_file import is_model_file, read_model
@@ -25,9 +26,12 @@ from torch_sarsa.study.checks import (
 )
 from torch_sarsa.study.defaults import choices_for, defaults_for
 from torch_sarsa.study.tuning import Choice
+from torch_sarsa.values.choose import make_module
+from torch_sarsa.values.probes import probe
 from torch_sarsa.values.space import Space
 
 TASK_OPTIONS = ("env_args", "max_episode_steps", "live", "action_mask", "max_states")
+VALUE_CODE = ("values", "features")
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +79,7 @@ class Study:
     @cached_property
     def described(self) -> list[dict[str, Any]]:
         """The settings as JSON holds them, with the user's own code by name."""
-        names = {option: code_names([s[option] for s in self.settings]) for option in CODE_OPTIONS}
+        names = {option: code_names(option, [s[option] for s in self.settings]) for option in CODE_OPTIONS}
         return [s.plain() | {key: names[key].get(s[key], s[key]) for key in names} for s in self.settings]
 
     @cached_property
@@ -108,6 +112,19 @@ class Study:
         repeated = {label for label, count in Counter(labels).items() if count > 1}
         return [f"{label} #{i + 1}" if label in repeated else label for i, label in enumerate(labels)]
 
+    def probes(self) -> dict[str, list[float]]:
+        """Return what each of the user's values and features that are at hand computes, by its name."""
+        own = {
+            row[option]: settings
+            for settings, row in zip(self.settings, self.described, strict=True)
+            for option in VALUE_CODE
+            if callable(settings[option])
+        }
+        return {
+            name: probe(make_module(settings, self.space, 1), self.space, getattr(torch, settings.dtype))
+            for name, settings in own.items()
+        }
+
     def only(self, settings: list[Settings]) -> "Study":
         """Return a study of other settings on the same task, with one bin to a curve."""
         settings = [replace(each, curve_points=1) for each in settings]
@@ -120,12 +137,16 @@ def short(value: Any, code: bool = False) -> str:
     return str(value).rpartition(":")[2] if code else str(value)
 
 
-def code_names(values: list[Any]) -> dict[Callable[..., Any], str]:
+def code_names(option: str, values: list[Any]) -> dict[Callable[..., Any], str]:
     """Return a different name for each of the user's functions among `values`, even for two lambdas."""
     names: dict[Callable[..., Any], str] = {}
     seen: Counter[str] = Counter()
     for function in dict.fromkeys(filter(callable, values)):
-        seen[name := plain(function)] += 1
+        name = plain(function)
+        if option in VALUE_CODE and isinstance(function, nn.Module):
+            # As with <lambda>, the brackets say that no import finds it.
+            name = f"{name.replace(':', ':<')}>"
+        seen[name] += 1
         names[function] = name if seen[name] == 1 else f"{name}#{seen[name]}"
     return names
 

@@ -15,6 +15,7 @@ from torch_sarsa.errors import InputError
 from torch_sarsa.settings.options import Settings
 from torch_sarsa.values.features import as_numbers
 from torch_sarsa.values.modules import ActionValues
+from torch_sarsa.values.probes import refuse_random
 from torch_sarsa.values.space import Space
 
 MOST_TERMS = 1296
@@ -52,14 +53,14 @@ class Fourier(ActionValues):
 def fourier_terms(count: int, order: int) -> list[list[int]]:
     """Return each term's c for `count` numbers, the constant term first.
 
-    All (order + 1)^count of them may be too many. Those that mix the most numbers are then left out.
+    All (order + 1)^count of them may be too many. Those whose c has the most entries above 0 are then left out.
     """
     terms: list[list[int]] = []
     for mixed in range(count + 1):
         if mixed > 1 and len(terms) + math.comb(count, mixed) * order**mixed > MOST_TERMS:
             if mixed == 2 and order > 2:
                 raise InputError(
-                    f"order {order} is too high for {count} numbers: the terms that mix two of them would "
+                    f"order {order} is too high for {count} numbers: the terms that depend on two of them would "
                     f"exceed the limit of {MOST_TERMS:,}. Use a lower order."
                 )
             break
@@ -86,6 +87,7 @@ class OwnFeatures(ActionValues):
                 f"{name_of(features)} must return a tensor [observations, features]. "
                 f"For 3 observations it returned {described(x)}."
             )
+        refuse_random(lambda: self.features(torch.stack([middle] * 3)), name_of(features))
         self.weight = nn.Parameter(torch.full((runs, x.shape[1], space.n_actions), q_init, dtype=dtype))
 
     def forward(self, observation: Tensor) -> Tensor:

@@ -1,6 +1,8 @@
 """Ordinary modules, which are written for one run."""
 
 import inspect
+import warnings
+from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -8,10 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
+from torch.overrides import TorchFunctionMode
 
-from torch_sarsa.engine.calls import called
+from torch_sarsa.engine.calls import called, name_of
 from torch_sarsa.errors import InputError
 from torch_sarsa.values.modules import ActionValues
+from torch_sarsa.values.probes import refuse_random
 from torch_sarsa.values.space import Space
 
 
@@ -37,15 +41,31 @@ class OneRun(nn.Module):
         return q
 
 
+class _Lookups(TorchFunctionMode):
+    """Notes an embedding with an option that `torch.vmap` gets wrong, or only imitates with a warning."""
+
+    special = False
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if func is nn.functional.embedding:
+            self.special |= kwargs["padding_idx"] is not None or kwargs["max_norm"] is not None
+            self.special |= kwargs["scale_grad_by_freq"]
+        return func(*args, **kwargs or {})
+
+
 class Copies(ActionValues):
     """An ordinary module for several runs: the parameters of `one` are given the runs as their first axis."""
 
     def __init__(self, one: OneRun, runs: int) -> None:
         super().__init__()
-        self.one, self.vectorises = one.eval(), True
+        self.one = one.eval()
         if not any(parameter.requires_grad for parameter in one.parameters()):
             raise InputError("Your module has no parameter to learn.")
-        _check_shapes(one)
+        with (lookups := _Lookups()):
+            _check_outputs(one)
+        self.vectorises = not lookups.special
         # A buffer may have been drawn at random, so each run keeps its own.
         for name, tensor in one.state_dict(keep_vars=True).items():
             if tensor.is_floating_point() and not isinstance(tensor, nn.Parameter):
@@ -91,6 +111,8 @@ def own_module(given: Any, space: Space, runs: int) -> ActionValues:
     if isinstance(given, nn.Module):
         return Copies(OneRun(_started_afresh(given), space), runs)
     for_all = takes_runs(given)
+    if isinstance(given, type) and not inspect.signature(given).parameters:
+        raise InputError(f"{given.__name__} takes no ts.Space, so give values a module: {given.__name__}().")
     module: ActionValues = called(given, *(space, runs)[: 1 + for_all])
     if not isinstance(module, nn.Module):
         raise InputError(f"values must make a torch module, not {type(module).__name__}.")
@@ -108,28 +130,37 @@ def takes_runs(make: Any) -> bool:
     )
 
 
-def _check_shapes(one: OneRun) -> None:
+def _check_outputs(one: OneRun) -> None:
     space = one.space
     given = "[batch] states" if one.raw and space.n_states else f"[batch, {space.n_inputs}] inputs"
     rule = f"Your module must turn {given} into [batch, {space.n_actions}] values"
+    batch = (
+        torch.tensor(space.ranges).T[[0, 1, 1]] if space.ranges else torch.tensor([0, 0, space.n_inputs - 1])
+    )
     try:
-        q = one(
-            torch.tensor(space.ranges).T[[0, 1, 1]]
-            if space.ranges
-            else torch.tensor([0, 0, space.n_inputs - 1])
-        )
+        q = one(batch)
     except InputError as error:
         raise InputError(f"{rule}, but {error}") from error
     if not isinstance(q, Tensor) or q.shape != (3, space.n_actions):
         raise InputError(
             f"{rule}. For a batch of 3 it gave {list(q.shape) if isinstance(q, Tensor) else type(q).__name__}."
         )
+    refuse_random(partial(one, batch), name_of(one.module))
 
 
 def _started_afresh(module: nn.Module) -> nn.Module:
     """Return a copy in which each layer has drawn new starting weights, but for those that are frozen."""
-    module = deepcopy(module).cpu()
+    module, drawn = deepcopy(module).cpu(), set[int]()
     for layer in reversed(list(module.modules())):
         if hasattr(layer, "reset_parameters") and all(each.requires_grad for each in layer.parameters()):
             layer.reset_parameters()  # type: ignore[operator]
+        if hasattr(layer, "reset_parameters"):
+            drawn.update(map(id, layer.parameters()))
+    for name, weight in module.named_parameters():
+        if id(weight) not in drawn and weight.requires_grad and len(weight.unique()) > 1:
+            warnings.warn(
+                f"Every run starts with the same {name}, as no reset_parameters method draws it anew. "
+                "Add that method, or give values a function that makes the module.",
+                stacklevel=1,
+            )
     return module
