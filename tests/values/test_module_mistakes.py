@@ -69,6 +69,22 @@ def test_the_padding_row_of_an_embedding_learns_in_no_run():
     assert not any(result.module_of(run).module[0].weight[36].any() for run in range(2))
 
 
+def test_an_embedding_that_rescales_its_own_weights_is_refused():
+    with pytest.raises(ts.InputError, match="Leave max_norm out"):
+        ts.train("cliff", values=nn.Embedding(48, 4, max_norm=0.1), **BRIEF)
+
+
+def test_batch_normalisation_is_fused_and_agrees_with_the_eager_engine():
+    module = nn.Sequential(nn.Linear(2, 4), nn.BatchNorm1d(4), nn.Tanh(), nn.Linear(4, 3))
+    module[1].running_mean.fill_(0.3)
+    module[1].running_var.fill_(2.5)
+    job = BRIEF | {"values": lambda space: module, "dtype": "float64", "steps": 20}
+
+    fused, eager = (ts.train("mountain-car", **job | {"engine": x}).values for x in ("fused", "eager"))
+
+    torch.testing.assert_close(fused.state_dict(), eager.state_dict(), rtol=0, atol=1e-9)
+
+
 class Dropping(nn.Linear):
     def forward(self, x):
         return super().forward(functional.dropout(x, 0.5))

@@ -42,16 +42,16 @@ class OneRun(nn.Module):
 
 
 class _Lookups(TorchFunctionMode):
-    """Notes an embedding with an option that `torch.vmap` gets wrong, or only imitates with a warning."""
+    """Notes an embedding with an option that `torch.vmap` gets wrong, or that changes its weights."""
 
-    special = False
+    special = rescales = False
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         if func is nn.functional.embedding:
-            self.special |= kwargs["padding_idx"] is not None or kwargs["max_norm"] is not None
-            self.special |= kwargs["scale_grad_by_freq"]
+            self.rescales |= kwargs["max_norm"] is not None
+            self.special |= kwargs["padding_idx"] is not None or kwargs["scale_grad_by_freq"]
         return func(*args, **kwargs or {})
 
 
@@ -65,6 +65,11 @@ class Copies(ActionValues):
             raise InputError("Your module has no parameter to learn.")
         with (lookups := _Lookups()):
             _check_outputs(one)
+        if lookups.rescales:
+            raise InputError(
+                "An embedding with max_norm changes its weights when it is called, and such changes are not kept. "
+                "Leave max_norm out, and scale the embedding's output instead."
+            )
         self.vectorises = not lookups.special
         # A buffer may have been drawn at random, so each run keeps its own.
         for name, tensor in one.state_dict(keep_vars=True).items():

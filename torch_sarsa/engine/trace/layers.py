@@ -54,6 +54,26 @@ def layer_norm_gradient(
     return tuple(each if needed else None for each, needed in zip(found, wanted, strict=True))
 
 
+def batch_norm(
+    x: Tensor, weight: Any, bias: Any, mean: Any, variance: Any, training: bool, _: float, eps: float
+) -> Any:
+    """In evaluation mode, the mean and variance of each channel are constants."""
+    if training:
+        return NotImplemented
+    result = (x.movedim(1, -1) - mean) * (variance + eps).rsqrt() * (1 if weight is None else weight)
+    return (result if bias is None else result + bias).movedim(-1, 1), torch.zeros(0), torch.zeros(0)
+
+
+def batch_norm_gradient(
+    slope: Tensor, x: Tensor, weight: Any, mean: Tensor, variance: Tensor, *rest: Any
+) -> Any:
+    *_, eps, wanted = rest
+    slope, scale = slope.movedim(1, -1), (variance + eps).rsqrt()
+    in_x = (slope * scale * (1 if weight is None else weight)).movedim(-1, 1)
+    sums = (each.reshape(-1, len(mean)).sum(0) for each in (slope * (x.movedim(1, -1) - mean) * scale, slope))
+    return tuple(each if needed else None for each, needed in zip((in_x, *sums), wanted, strict=True))
+
+
 def embedding_gradient(slope: Tensor, index: Tensor, size: int, padding: int, by_frequency: bool) -> Any:
     if by_frequency:
         return NotImplemented
@@ -103,6 +123,8 @@ LAYERS: dict[str, Callable[..., Any]] = {
     "baddbmm": product_added,
     "native_layer_norm": layer_norm,
     "native_layer_norm_backward": layer_norm_gradient,
+    "native_batch_norm": batch_norm,
+    "native_batch_norm_backward": batch_norm_gradient,
     "embedding": lambda weight, index, *_: pick(weight.T.expand(*index.shape, -1, -1), index[..., None]),
     "embedding_dense_backward": embedding_gradient,
 }
