@@ -93,7 +93,7 @@ def test_continuous_observations_give_a_module_and_a_callable_policy():
 
 
 def test_a_saved_network_resumes_to_the_same_weights(tmp_path):
-    options = {**SHORT, "runs": 3, "alpha": 0.01, "epsilon": 0.2}
+    options = {**SHORT, "runs": 3, "alpha": 0.1, "epsilon": 0.2}
     ts.train("cliff", out=tmp_path / "run", **options | {"steps": 25})
 
     (resumed,) = ts.resume(tmp_path / "run", steps=60)
