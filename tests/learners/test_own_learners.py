@@ -64,13 +64,14 @@ def test_sarsa_gives_the_built_ins_bits_with_masks_and_schedules(options):
     assert_same_bits(own, built_in)
 
 
+@pytest.mark.filterwarnings("ignore:With the normalised step")
 @pytest.mark.parametrize(
     ("env", "own", "options"),
     [
         ("Taxi-v4", Sarsa, {"live": True, "action_mask": True}),
         ("mountain-car", Sarsa, {"values": "table", "bins": 5}),
         ("mountain-car", AnySarsa, {"values": "tiles", "tilings": 2}),
-        ("windy", AnySarsa, {"values": "mlp", "hidden": 4, "alpha": 0.1, "lam": "none"}),
+        ("windy", AnySarsa, {"values": "mlp", "hidden": 4, "alpha": 0.01, "lam": "none"}),
     ],
 )
 def test_it_does_so_live_on_cells_on_tiles_and_with_a_network(env, own, options):
