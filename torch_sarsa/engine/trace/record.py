@@ -12,13 +12,15 @@ import torch
 from torch import Tensor
 
 from torch_sarsa.engine.interpreter import Interpreter, Stored, active, fitted, interpreting, not_a_variable
-from torch_sarsa.engine.memory import Memory
+from torch_sarsa.engine.memory import CheckedMemory, Memory
 from torch_sarsa.engine.program import Branch, Node, Program, Read, Slot, Statement, Write
 from torch_sarsa.engine.state import State, is_ours
 from torch_sarsa.engine.trace.cells import Tracker
 from torch_sarsa.engine.trace.operations import Escapes, Operations
 from torch_sarsa.engine.weights import Weights
 from torch_sarsa.errors import InputError, users_line
+
+MOST_PICKED = 8
 
 
 def arguments(state: State) -> list[Tensor]:
@@ -137,10 +139,22 @@ class Recorder(Interpreter):
 
     def load(self, memory: Stored, row: Tensor, shape: torch.Size) -> Tensor:
         slot = self._slot_of(memory)
-        cells = [
-            cell for node in self.tracker.of_one_run(row) for cell in self._read(slot, node, shape.numel())
-        ]
+        # Only a checked index is sure to stay within its row.
+        read = self._read_or_pick if isinstance(memory, CheckedMemory) else self._read
+        cells = [cell for node in self.tracker.of_one_run(row) for cell in read(slot, node, shape.numel())]
         return self.tracker.probe(cells, row.shape[1:] + shape)
+
+    def _read_or_pick(self, slot: int, row: Node, width: int) -> list[Node]:
+        """Take entry `r * n + i` from row r where that is short and has been read, as with q[s] and then q[s, a]."""
+        if width == 1 and row.op == "add" and row.args[0].op == "mul" and row.dtype == torch.int32:
+            (outer, size), position = row.args[0].args, row.args[1]
+            if (
+                size.op == "const"
+                and size.value <= MOST_PICKED
+                and (cells := self._known.get((slot, outer, size.value)))
+            ):
+                return [self.tracker.node("pick", cells[0].dtype, (position, *cells))]
+        return self._read(slot, row, width)
 
     def store(self, memory: Stored, row: Tensor, shape: torch.Size, value: Tensor) -> None:
         slot, cells, width = self._slot_of(memory), self.tracker.of_one_run(value), shape.numel()
