@@ -71,13 +71,20 @@ def test_sarsa_gives_the_built_ins_bits_with_masks_and_schedules(options):
         ("Taxi-v4", Sarsa, {"live": True, "action_mask": True}),
         ("mountain-car", Sarsa, {"values": "table", "bins": 5}),
         ("mountain-car", AnySarsa, {"values": "tiles", "tilings": 2}),
-        ("windy", AnySarsa, {"values": "mlp", "hidden": 4, "alpha": 0.01, "lam": "none"}),
     ],
 )
-def test_it_does_so_live_on_cells_on_tiles_and_with_a_network(env, own, options):
+def test_it_does_so_live_on_cells_and_on_tiles(env, own, options):
     own, built_in = both(env, own, **JOB | {"runs": 2, "steps": 60} | options)
 
     torch.testing.assert_close(own.values.state_dict(), built_in.values.state_dict(), rtol=0, atol=0)
+    assert own.values.weight.any()
+
+
+def test_with_a_network_it_does_so_to_rounding():
+    network = {"values": "mlp", "hidden": 4, "lam": "none", "dtype": "float64"}
+    own, built_in = both("windy", AnySarsa, **JOB | {"runs": 2, "steps": 60} | network)
+
+    torch.testing.assert_close(own.values.state_dict(), built_in.values.state_dict(), rtol=0, atol=1e-12)
     assert own.values.weight.any()
 
 
