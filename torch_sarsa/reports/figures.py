@@ -292,7 +292,7 @@ def overview(records: Sequence[Record], best_return: float | None, run: int | st
     surfaces = [each for record in records[:MOST_SURFACES] if (each := Surface.of(record, run))]
     height = 4.4 + rows * panel + len(surfaces) * SURFACE_INCHES
     figure = new_figure(11, height)
-    axes = figure.add_axes((0.09, 1 - 3.85 / height, 0.89, 3.45 / height))
+    axes = figure.add_axes((0.09, 1 - 3.85 / height, 0.87, 3.45 / height))
     draw_learning(axes, records, [best_return], study.task.name)
     across = min(len(panels), 3)
     for index, (view, colour) in enumerate(panels):
