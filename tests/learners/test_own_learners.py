@@ -199,6 +199,23 @@ def test_a_learner_can_learn_from_steps_that_it_remembers():
     assert agent.q[0, 0] == 8 + 4 / 2
 
 
+def test_a_remembered_step_is_one_update_however_often_alpha_is_read():
+    class Averaging(Sarsa):
+        def learn(self, step, rng):
+            again = step.agent.remembered(
+                step.state, step.action, step.reward, step.next_state, step.terminated
+            )
+            pair = again.state, again.action
+            self.q[pair] = (1 - again.alpha) * self.q[pair] + again.alpha * again.reward
+            return step.reward
+
+    agent = ts.Agent(1, 1, algo=Averaging, alpha="1/visits")
+    for reward in (8, 4):
+        agent.update(0, 0, reward, 0)
+
+    assert agent.q.item() == (8 + 4) / 2
+
+
 def plain_run(run, acted_on, learn):
     """The job above as one loop over one run, with the same random numbers."""
     dice = Dice(0, run)

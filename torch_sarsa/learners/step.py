@@ -1,6 +1,6 @@
 """What a learner is shown of one step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import torch
@@ -8,10 +8,13 @@ from torch import Tensor
 
 from torch_sarsa.errors import InputError
 from torch_sarsa.learners.behaviour import Choice
+from torch_sarsa.rules.schedules import Rate
 
 
 class Source(Protocol):
     """The agent, as far as its steps need it."""
+
+    alpha: Rate
 
     def note_next_action_read(self) -> None: ...
 
@@ -50,6 +53,7 @@ class Step:
     drawn: Tensor | None
     real: bool = True
     table: Tensor | int = 0
+    _counted_alpha: Tensor | None = field(default=None, init=False)
 
     @property
     def next_action(self) -> Tensor:
@@ -75,8 +79,12 @@ class Step:
 
     @property
     def alpha(self) -> Tensor:
-        """The step size of this update, from its schedule. On a real step, reading it again counts no second update."""
-        return self.agent.alpha_for(self.state, self.action, self.table, latest=self.real)
+        """The step size of this update, from its schedule. Reading it again counts no second update."""
+        if self.real or not self.agent.alpha.counts_visits:
+            return self.agent.alpha_for(self.state, self.action, self.table, latest=self.real)
+        if self._counted_alpha is None:
+            self._counted_alpha = self.alpha_for(self.state, self.action)
+        return self._counted_alpha
 
     def alpha_for(self, state: Tensor, action: Tensor) -> Tensor:
         """Return the step size for an update of any pair, and count that update."""
