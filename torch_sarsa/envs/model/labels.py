@@ -3,6 +3,7 @@
 import ast
 import math
 import operator
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -18,8 +19,23 @@ from torch_sarsa.envs.model.arrays import Ints
 from torch_sarsa.errors import InputError
 
 
+class OnDemand(Sequence[str]):
+    """Labels that are made when they are asked for."""
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[str]: ...
+    def __getitem__(self, index: int | slice) -> str | list[str]:
+        found = range(len(self))[index]
+        return list(map(self._label, found)) if isinstance(found, range) else self._label(found)
+
+    @abstractmethod
+    def _label(self, index: int) -> str: ...
+
+
 @dataclass(frozen=True)
-class Numbered(Sequence[str]):
+class Numbered(OnDemand):
     """The labels `0`, `1`, ... of one axis, or `(0, 0)`, `(0, 1)`, ... of several, last axis fastest.
 
     Attributes:
@@ -33,14 +49,8 @@ class Numbered(Sequence[str]):
     def __len__(self) -> int:
         return math.prod(self.shape)
 
-    @overload
-    def __getitem__(self, index: int) -> str: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[str]: ...
-    def __getitem__(self, index: int | slice) -> str | list[str]:
-        if isinstance(index, slice):
-            return [self[position] for position in range(len(self))[index]]
-        rest, numbers = range(len(self))[index], []
+    def _label(self, index: int) -> str:
+        rest, numbers = index, []
         for axis in reversed(self._axes()):
             rest, digit = divmod(rest, len(axis))
             numbers.append(axis[digit])

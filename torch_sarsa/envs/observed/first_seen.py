@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, fields, is_dataclass
 from enum import Enum
-from typing import Any, overload
+from typing import Any
 
 import numpy as np
 
-from torch_sarsa.envs.model.labels import labels_from_json, labels_to_json
+from torch_sarsa.envs.model.labels import OnDemand, labels_from_json, labels_to_json
 from torch_sarsa.envs.observed.masks import KEY
 from torch_sarsa.errors import InputError
 from torch_sarsa.settings.wording import typed
@@ -18,7 +18,7 @@ MAX_NUMBERS = 4096
 
 
 @dataclass(frozen=True, eq=False)
-class FirstSeen(Sequence[str]):
+class FirstSeen(OnDemand):
     """The label of each row. All the runs of a job share the rows, and those not yet given have no label.
 
     One more row, the last, is never learned. It stands for any new observation once no more rows are given.
@@ -58,14 +58,8 @@ class FirstSeen(Sequence[str]):
     def __len__(self) -> int:
         return self.limit + 1
 
-    @overload
-    def __getitem__(self, index: int) -> str: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[str]: ...
-    def __getitem__(self, index: int | slice) -> str | list[str]:
-        if isinstance(index, slice):
-            return [self[row] for row in range(len(self))[index]]
-        return self.labels[row] if (row := range(len(self))[index]) < len(self.labels) else ""
+    def _label(self, index: int) -> str:
+        return self.labels[index] if index < len(self.labels) else ""
 
 
 def _label(value: Any) -> str:
