@@ -4,6 +4,7 @@ Names are imported when first used, so that `torch-sarsa --help` need not wait f
 """
 
 import ast
+import gc
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -21,6 +22,19 @@ else:
         imports = [line for line in lines if isinstance(line, ast.ImportFrom)]
         return {each.asname or each.name: (line.module, each.name) for line in imports for each in line.names}
 
+    def _imported(module):
+        """Importing torch makes half a million objects that all stay, so none is searched for garbage meanwhile."""
+        if not gc.isenabled() or gc.get_freeze_count():
+            return import_module(module)
+        gc.disable()
+        try:
+            return import_module(module)
+        finally:
+            # This moves them to the oldest generation, which they would otherwise reach by two searches.
+            gc.freeze()
+            gc.unfreeze()
+            gc.enable()
+
     def __getattr__(name):
         if name == "__version__":
             return import_module("importlib.metadata").version("torch-sarsa")
@@ -29,7 +43,7 @@ else:
         if name not in _sources():
             raise AttributeError(f"module 'torch_sarsa' has no attribute {name!r}")
         module, own_name = _sources()[name]
-        globals()[name] = getattr(import_module(module), own_name)
+        globals()[name] = getattr(_imported(module), own_name)
         return globals()[name]
 
     def __dir__():

@@ -24,6 +24,7 @@ def test_a_policy_sent_to_a_pipe_of_windows_keeps_its_arrows(monkeypatch):
     monkeypatch.setattr(sys, "stdout", pipe)
     monkeypatch.setattr(sys, "argv", ["torch-sarsa", "solve", "cliff"])
     monkeypatch.setattr("torch_sarsa.cli.app.gc", Mock())
+    monkeypatch.setattr(sys, "setswitchinterval", Mock())
     monkeypatch.setattr(os, "environ", dict(os.environ))
     with pytest.raises(SystemExit):
         main()

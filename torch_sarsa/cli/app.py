@@ -13,6 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from torch_sarsa.cli import exact, judging, listing, plotting, reproduce, saved, train
+from torch_sarsa.cli.leaving import leave_at_once
 from torch_sarsa.cli.options import DECLARED, GroupedHelp
 from torch_sarsa.errors import InputError, Interrupted, Message, SlowEngineWarning
 from torch_sarsa.machine.limits import core_limit
@@ -103,8 +104,14 @@ def main() -> None:
         os.environ.setdefault("OMP_NUM_THREADS", str(limit))
     # Importing makes half a million objects that all stay, and Python would search them for garbage again and again.
     gc.set_threshold(1_000_000)
+    # Python imports while LLVM compiles in another thread, which would wait 5 ms for its turn after every call.
+    sys.setswitchinterval(2e-4)
     try:
         app(prog_name="torch-sarsa")
+    except SystemExit as end:
+        if not end.code:
+            leave_at_once(sys._getframe(1))
+        raise
     finally:
         # Collecting torch's objects one by one would delay the exit by half a second.
         gc.freeze()

@@ -11,12 +11,10 @@ from typing import Any
 import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
-from torch.utils.tensorboard import summary as summaries
 
 from torch_sarsa.analysis.record import Record
 from torch_sarsa.envs.model.mdp import Floats
 from torch_sarsa.jobs.monitor import Log
-from torch_sarsa.reports.event_records import framed
 from torch_sarsa.reports.policy_view import PolicyView
 from torch_sarsa.reports.run_table import of_one_type
 from torch_sarsa.scoring.statistics import FEWEST_RUNS, SHARES
@@ -68,6 +66,8 @@ class TensorBoardLog(Log):
 
     def finish(self, record: Record, result: dict[str, Any], picture: bool) -> None:
         """Add what is known at the end: the settings with their scores, histograms and the policy."""
+        from torch.utils.tensorboard import summary as summaries
+
         study, step = self.study, record.settings.budget
         metrics = {
             f"result/{name}": result[name]["mean" if name in SHARES else "median"]
@@ -107,6 +107,10 @@ class TensorBoardLog(Log):
         return {name: of_one_type([row.get(name) for row in rows]) for name in names}
 
     def _write(self, setting: int, events: list[Event]) -> None:
+        from torch.utils.tensorboard import summary as summaries
+
+        from torch_sarsa.reports.event_records import framed
+
         path, now = self._files.get(setting), time.time()
         if path is None or not path.exists():
             path = self._files[setting] = _new_event_file(self._folders[setting])

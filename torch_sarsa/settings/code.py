@@ -12,6 +12,9 @@ from typing import Any
 
 from torch_sarsa.errors import InputError, unknown
 
+# The user's modules that this process has run.
+IMPORTED: set[str] = set()
+
 
 def imported_module(where: str) -> ModuleType:
     """Return the module of this name or at this `.py` path. Its folder, or the current one, stays on the path."""
@@ -20,6 +23,7 @@ def imported_module(where: str) -> ModuleType:
         raise InputError(f"There is no file {where}.")
     folder = str(path.parent if path else Path.cwd())
     sys.path.insert(0, folder)
+    IMPORTED.add(where)
     try:
         module = importlib.import_module(path.stem if path else where)
     except Exception as error:
