@@ -70,3 +70,22 @@ def test_the_command_gives_a_task_without_a_model_a_route_to_solve():
     assert "exists" in refusal("collect Blackjack-v1 --out hands.csv")
     assert "observes numbers" in refusal("collect CartPole-v1 --out poles.csv")
     assert "not both" in refusal("collect cliff --steps 5 --episodes 5 --out walk.csv")
+
+
+def test_a_log_may_have_the_most_steps_allowed(monkeypatch):
+    monkeypatch.setattr(episodes, "MOST_LOGGED", 1000)
+    assert len(ts.collect(errand(), MIXED, steps=1000, max_episode_steps=50)) == 1000
+    with pytest.raises(ts.InputError, match="the most that are collected"):
+        ts.collect(errand(), MIXED, episodes=1001)
+
+
+@pytest.mark.parametrize(("runs", "batch", "steps"), [(1, 1, 1), (3, 20, 7), (16, 50, 1000), (40, 400, 90)])
+def test_episodes_are_the_same_however_they_are_shared_out(monkeypatch, runs, batch, steps):
+    job = {"episodes": 173, "seed": 5, "max_episode_steps": 3}
+    whole = ts.collect(errand(), MIXED, **job)
+    for name, value in (("MOST_AT_ONCE", runs), ("MOST_IN_BATCH", batch), ("STEPS_A_CALL", runs * steps)):
+        monkeypatch.setattr(episodes, name, value)
+
+    assert rows(ts.collect(errand(), MIXED, **job)) == rows(whole)
+    assert len(whole.first) == 173 and whole.cut.any()
+    assert ts.evaluate(errand(), MIXED, 1.0, **job).mean == approx(whole.reward.sum() / 173)

@@ -272,22 +272,22 @@ def _by_playing(
     note = (
         f"Played episodes stop at the time limit of {task.limit:,} steps, and later rewards are not counted."
     )
-    samples = [{"value": each["value"], "return": each["total"]} for each in played]
+    samples = [{"value": each.value, "return": each.total} for each in played]
     if isinstance(task, Continuing):
-        samples = [{"value": each["total"] / each["length"]} for each in played]
+        samples = [{"value": each.total / each.length} for each in played]
         note = f"Each episode gives the mean reward of its first {LONG_RUN:,} steps."
-    cut = any(((each["terminated"] == 0) & (gamma ** each["length"] > NEGLIGIBLE)).any() for each in played)
-    notes = [note] * cut
-    if overruled := max(int(each["overruled"].sum()) for each in played):
+    notes = [note] * any(each.lost > NEGLIGIBLE for each in played)
+    if overruled := max(each.overruled for each in played):
         notes.append(OVERRULED.format(overruled))
     largest = float(np.abs(model.reward).max()) if (model := task.unwrapped.model) else 0.0
     found = []
     for first, *other in _singly_and_paired(samples):
         reach = {
-            name: max(largest, *(np.abs(each[name]).max() for each in (first, *other))) for name in first
+            name: max(largest, *(max(each[name].max(), -each[name].min()) for each in (first, *other)))
+            for name in first
         }
         estimates = {
-            name: _mean_of(x - sum(y[name] for y in other), reach[name]) for name, x in first.items()
+            name: _mean_of(x - other[0][name] if other else x, reach[name]) for name, x in first.items()
         }
         found.append({"method": "played", "estimates": estimates, "episodes": count, "notes": notes})
     return found
@@ -302,9 +302,11 @@ def _mean_of(samples: Floats, reach: float) -> Estimate:
     mean = float(samples.mean())
     if len(samples) < FEWEST_RUNS or not 0 < reach < math.inf:
         return Estimate(mean, -math.inf, math.inf)
-    x = samples / reach
-    spread = Spread(np.array(len(x)), x.mean(), np.square(x - x.mean()).sum(), x.min(), x.max())
-    low, high = spread.interval(-math.inf, math.inf, float(np.mean(samples == np.median(samples)) > 0.5))
+    (x := samples / reach).sort()
+    agreed, ends = 2 * np.count_nonzero(x == x[len(x) // 2]) > len(x), (x[0], x[-1])
+    x -= mean / reach
+    spread = Spread(np.array(len(x)), np.array(mean / reach), np.square(x, x).sum(), *ends)
+    low, high = spread.interval(-math.inf, math.inf, float(agreed))
     return Estimate(mean, float(low * reach), float(high * reach))
 
 
