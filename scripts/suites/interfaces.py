@@ -22,9 +22,13 @@ QUICK_COMMANDS = (
     *("show saved", "eval saved", "resume saved --episodes BUDGET", "solve cliff"),
 )
 QUICK_CALLS = ("ts.Agent(48, 4)", "ts.train('cliff')", "ts.solve('cliff')")
-# With their default budgets, these two would mostly time the learning, which other suites do.
+# With their default budgets, the last two would mostly time the learning, which other suites do.
 LARGE_COMMANDS = (
-    *("solve 300x300.txt --env-arg slip=2/3", "solve million-rows.csv"),
+    *(
+        "solve 300x300.txt --env-arg slip=0.2",
+        "solve 300x300.txt --env-arg slip=2/3",
+        "solve million-rows.csv",
+    ),
     *("train million-rows.csv --runs 2 --steps 1000000", "train 1000x1000.txt --runs 2 --steps 1000000"),
 )
 # Linux's VmHWM is this process's own peak; ru_maxrss would include its parent's.
@@ -68,8 +72,8 @@ def commands() -> None:
 
 
 def _write_files(folder: Path) -> None:
-    for size in (300, 1000):
-        cells = np.where(np.random.default_rng(size).random((size, size)) < 0.03, "H", "F")
+    for size, holes in ((300, 0.1), (1000, 0.03)):
+        cells = np.where(np.random.default_rng(size).random((size, size)) < holes, "H", "F")
         cells[0, 0], cells[-1, -1] = "S", "G"
         (folder / f"{size}x{size}.txt").write_text("\n".join(map("".join, cells)))
     mdp = random_mdp(50_000, 4, outcomes=5)

@@ -127,7 +127,7 @@ def test_hparams_over_several_jobs_has_every_swept_column_and_the_task():
 
 def test_records_are_framed_as_tensorboard_frames_them():
     rng = random.Random(0)
-    records = [rng.randbytes(rng.choice([1, 8, 33, rng.randrange(300)])) for _ in range(200)]
+    records = [rng.randbytes(rng.choice([1, 8, 33, 380, 381, rng.randrange(3000)])) for _ in range(200)]
     writer = RecordWriter(expected := io.BytesIO())
     for record in records:
         writer.write(record)

@@ -277,6 +277,10 @@ class Results(Sequence[Result]):
 
     def summary(self) -> dict[str, Any]:
         """Return what `summary.json` holds. For a sweep that was not saved, this trains the winners again."""
+        return deepcopy(self._summary)
+
+    @cached_property
+    def _summary(self) -> dict[str, Any]:
         if self._manifest.findings is None:
             self._manifest.findings = findings(self._manifest, self.records, Ranks())
         found = self._manifest.findings

@@ -1,6 +1,7 @@
 """Learning curves as CSV."""
 
 import csv
+import io
 from collections.abc import Mapping, Sequence
 from itertools import repeat
 from pathlib import Path
@@ -29,8 +30,9 @@ def write_curves(path: Path, records: list[Record], tasks: Sequence[Mapping[str,
 
     def write(partial: Path) -> None:
         with partial.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file)
-            writer.writerow(map(as_text, [*names, "unit", "x", *(tag.replace("/", "_") for tag in tags)]))
+            csv.writer(file).writerow(
+                map(as_text, [*names, "unit", "x", *(tag.replace("/", "_") for tag in tags)])
+            )
             for record, given in zip(records, rows, strict=True):
                 own = [
                     value if isinstance(value, int | float | None) else as_text(str(value))
@@ -38,7 +40,9 @@ def write_curves(path: Path, records: list[Record], tasks: Sequence[Mapping[str,
                 ]
                 missing = np.full(len(record.edges), np.nan)
                 table = np.column_stack([record.curves.get(tag, missing) for tag in tags]).tolist()
-                for x, row in zip(record.edges.tolist(), table, strict=True):
-                    writer.writerow([*own, x, *(f"{y:.15g}" if y == y else "" for y in row)])
+                csv.writer(text := io.StringIO()).writerow([*own, ""])
+                start, numbers = text.getvalue().removesuffix("\r\n"), "%d" + ",%.15g" * len(tags) + "\r\n"
+                points = zip(record.edges.tolist(), table, strict=True)
+                file.writelines([start + (numbers % (x, *row)).replace("nan", "") for x, row in points])
 
     write_whole(path, write, durable=False)

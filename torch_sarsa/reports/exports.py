@@ -180,9 +180,14 @@ def _json(view: PolicyView) -> bytes:
         "run": view.run,
         "actions": list(view.actions),
         **{name: value for name, value in (("log", view.log), ("edges", _edges(view))) if value},
-        "states": dict(zip(view.states, entries, strict=True)),
     }
-    return (json.dumps(document, indent=2, allow_nan=False) + "\n").encode()
+    # A state takes one line, since Python's quick encoder does not indent.
+    encode = json.JSONEncoder(allow_nan=False).encode
+    head = "".join(f"  {encode(name)}: {encode(value)},\n" for name, value in document.items())
+    states = ",\n".join(
+        f"    {encode(name)}: {encode(x)}" for name, x in zip(view.states, entries, strict=True)
+    )
+    return f'{{\n{head}  "states": {{\n{states}\n  }}\n}}\n'.encode()
 
 
 def _finite(value: float | None) -> float | None:

@@ -2,9 +2,10 @@
 
 import json
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from torch_sarsa.analysis.record import Record
 from torch_sarsa.envs.model.mdp import Floats
 from torch_sarsa.jobs.monitor import Log
+from torch_sarsa.reports.event_records import framed
 from torch_sarsa.reports.policy_view import PolicyView
 from torch_sarsa.reports.run_table import of_one_type
 from torch_sarsa.scoring.statistics import FEWEST_RUNS, SHARES
@@ -59,10 +61,8 @@ class TensorBoardLog(Log):
         values = {**values, **{again: values[tag] for tag, again in BASICS.items() if tag in values}}
         table = np.column_stack(list(values.values()))
         for first in range(0, len(x), POINTS_A_WRITE):
-            rows = zip(
-                x[first : first + POINTS_A_WRITE], table[first : first + POINTS_A_WRITE].tolist(), strict=True
-            )
-            self._write(setting, [_scalars(step, zip(values, y, strict=True)) for step, y in rows])
+            rows = slice(first, first + POINTS_A_WRITE)
+            self._write(setting, _scalars(x[rows], list(values), table[rows]))
 
     def finish(self, record: Record, result: dict[str, Any], picture: bool) -> None:
         """Add what is known at the end: the settings with their scores, histograms and the policy."""
@@ -95,7 +95,8 @@ class TensorBoardLog(Log):
             if (finite := values[np.isfinite(values)]).size and not result["diverged"]:
                 edges = np.linspace(finite.min() - 1e-6 * (1 + abs(finite.min())), finite.max(), 31)
                 parts.append(summaries.histogram(f"histogram/{name}", finite, edges))
-        ends = [_scalars(step, metrics.items()), *(Event(step=step, summary=part) for part in parts)]
+        ends = _scalars([step], list(metrics), np.array([list(metrics.values())], float))
+        ends += [Event(step=step, summary=part) for part in parts]
         self._write(record.index, [*pictures, *ends])
 
     @cached_property
@@ -108,8 +109,6 @@ class TensorBoardLog(Log):
 
     def _write(self, setting: int, events: list[Event]) -> None:
         from torch.utils.tensorboard import summary as summaries
-
-        from torch_sarsa.reports.event_records import framed
 
         path, now = self._files.get(setting), time.time()
         if path is None or not path.exists():
@@ -141,12 +140,18 @@ def _new_event_file(folder: Path) -> Path:
     return path
 
 
-def _scalars(step: int, values: Iterable[tuple[str, float]]) -> Event:
-    event = Event(step=step)
-    for tag, value in values:
-        if value == value:
-            event.summary.value.add(tag=tag, simple_value=value)
-    return event
+def _scalars(steps: Sequence[int], tags: Sequence[str], table: Floats) -> list[Event]:
+    """Return an event for each row, less its NaNs. A number ends its encoded value, so all are put in at once."""
+    blanks = [Summary(value=[Summary.Value(tag=tag, simple_value=0)]).SerializeToString() for tag in tags]
+    sizes, known = np.array(list(map(len, blanks))), table == table
+    encoded = np.tile(np.frombuffer(b"".join(blanks), np.uint8), (len(table), 1))
+    with np.errstate(over="ignore"):
+        encoded[:, (sizes.cumsum()[:, None] - [4, 3, 2, 1]).ravel()] = table.astype("<f4", "C").view(np.uint8)
+    kept, ends = encoded[known.repeat(sizes, 1)].tobytes(), (known @ sizes).cumsum().tolist()
+    events = [Event(step=step) for step in steps]
+    for event, (start, end) in zip(events, pairwise([0, *ends]), strict=True):
+        event.summary.MergeFromString(kept[start:end])
+    return events
 
 
 def _pictures(record: Record) -> list[Event]:

@@ -4,8 +4,10 @@ import math
 import re
 import shutil
 import sysconfig
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import permutations
+from operator import itemgetter
 from pathlib import Path
 
 from rich import box
@@ -62,17 +64,26 @@ def column_format(
     last = math.floor(math.log10(width / 3)) if width else math.floor(math.log10(size)) + 1 - digits
     if last < -8 - digits * (not width) or size >= 1e15:
         return f"z.{max(0, math.floor(math.log10(max(size, width))) - last)}e"
-    apart = [(a[0], b[0]) for a, b in permutations([*numbers, (0, 0, 0)] if finer else (), 2) if a[2] < b[1]]
-    apart += [(low, high) for _, low, high in numbers] * with_ends
     fewest = max(0, -last)
-    places = max(
-        range(fewest, fewest + finer + 1), key=lambda n: sum(round(a, n) != round(b, n) for a, b in apart)
-    )
+
+    def confused(places: int) -> int:
+        ends = sum(round(low, places) == round(high, places) for _, low, high in numbers) * with_ends
+        return ends + _apart_but_alike([*numbers, (0, 0, 0)], places)
+
+    places = min(range(fewest, fewest + finer + 1), key=confused)
     # Zeros at the end are dropped, unless they are measured digits that happen to be 0.
     ends = [x if width else round(x, places) for each in numbers for x in each]
     while places and all(math.isclose(x, round(x, places - 1), rel_tol=1e-13) for x in ends):
         places -= 1
     return f"z,.{places}f"
+
+
+def _apart_but_alike(numbers: Sequence[Bounded], places: int) -> int:
+    """Count the pairs whose intervals do not meet, and which round to the same number."""
+    highs = defaultdict(list)
+    for value, _, high in sorted(numbers, key=itemgetter(2)):
+        highs[round(value, places)].append(high)
+    return sum(bisect_left(highs[round(value, places)], low) for value, low, _ in numbers)
 
 
 def column(values: Iterable[float | None], digits: int = 4) -> list[str]:

@@ -9,8 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torch_sarsa.envs.model.mdp import Flags
+from torch_sarsa.envs.stepping.model import ModelEnvironment
+from torch_sarsa.envs.task import Task
 from torch_sarsa.errors import InputError
 from torch_sarsa.learners.build import LearnerFactory
+from torch_sarsa.rules.policies import best_actions
 from torch_sarsa.settings.methods import METHODS_OFF
 from torch_sarsa.settings.options import Settings
 from torch_sarsa.settings.prediction import is_fixed
@@ -64,7 +68,8 @@ def play(
     Args:
         settings: from `frozen`.
         first_run: the index of the first of these runs, so that each plays the same episodes in any company.
-        episodes: rising counts. A run goes on to the next only while it has taken fewer than `max_steps`.
+        episodes: rising counts. A run goes on to the next only while it has taken fewer than `max_steps`. One whose
+            episodes must all be the same plays only the first.
     """
     if study.replays:
         raise InputError(
@@ -74,6 +79,8 @@ def play(
     runs = len(next(iter(parameters.values())))
     most = min(study.task.max_copies, MOST_LIVE) if study.task.live else runs
     sums, terminated = [], []
+    if certain := len(episodes) == 1 and episodes[0] > 1 and _is_certain(study.task.frozen(), settings):
+        episodes = [1, *episodes]
     for start in range(0, runs, most):
         part = {name: tensor[start : start + most] for name, tensor in parameters.items()}
         with closing(_session(study, settings, part, first_run + start, episodes, seed)) as session:
@@ -81,12 +88,30 @@ def play(
             for _ in episodes:
                 while (session.closed() < goal).any():
                     session.advance(goal)
-                goal += session.steps() < max_steps
+                goal += _met_a_tie(session) & (goal == 1) if certain else session.steps() < max_steps
         sums.append(session.loop.tally.episode_bins.tensor.sum(1))
         terminated.append(session.loop.tally.terminated)
     count, *totals = torch.cat(sums).unbind(-1)
     means = {name: total / count for name, total in zip(PLAYED, totals, strict=True)}
     return {"episodes": count, **means, "finished": torch.cat(terminated).to(count.dtype)}
+
+
+def _is_certain(task: Task, settings: Settings) -> bool:
+    """Say whether nothing is left to chance, unless the best actions of a state tie."""
+    greedy = settings.policy == "epsilon-greedy" and not settings.rates["epsilon"].first
+    if (model := task.model) is None or model.noise is not None or not greedy or settings.values != "table":
+        return False
+    certain = np.diff(model.offsets).max() == np.count_nonzero(model.start) == 1
+    return bool(certain) and isinstance(task.environment(1, torch.float64), ModelEnvironment)
+
+
+def _met_a_tie(session: Session) -> Flags:
+    """Return [N], whether each run has acted in a state with several best actions."""
+    assert session.loop.tried is not None and session.study.task.model is not None
+    run, state = session.loop.tried.tensor.any(-1).nonzero(as_tuple=True)
+    mask = torch.tensor(session.study.task.model.mask)[state]
+    tied = best_actions(session.parameters()["weight"][run, state], mask).sum(-1) != 1
+    return np.bincount(run[tied], minlength=session.runs) > 0
 
 
 def trajectory(

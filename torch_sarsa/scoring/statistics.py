@@ -147,7 +147,13 @@ class Spread(NamedTuple):
 
 def headline(name: str, values: ArrayLike) -> float:
     """Return the one number that stands for a score's runs: the share of a yes or no, and else the median."""
-    return float((np.mean if name in SHARES else np.median)(np.asarray(values, np.float64)))
+    return float(headlines_of(name, np.ravel(values)))
+
+
+def headlines_of(name: str, values: ArrayLike) -> Floats:
+    """Return the `headline` of each row of runs."""
+    rows = np.ascontiguousarray(values, np.float64)
+    return np.asarray(rows.mean(-1) if name in SHARES else np.median(rows, -1))
 
 
 def as_json(found: Stat | None) -> dict[str, Any] | None:

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch_sarsa.envs.model.mdp import Floats, Ints
 from torch_sarsa.scoring.batch_results import Tensors, joined, named
 from torch_sarsa.scoring.greedy import GreedyScorer
-from torch_sarsa.scoring.statistics import headline
+from torch_sarsa.scoring.statistics import headlines_of
 from torch_sarsa.settings.options import Settings
 from torch_sarsa.study.study import Study
 
@@ -141,7 +141,7 @@ def headlines(series: Tensors) -> Points:
     """Return the number that the terminal gives of each score, at each point. It is NaN if some run lacks it."""
     return {
         f"exact/{name}": dict(
-            zip(series["x"][0].tolist(), (headline(name, runs) for runs in each.numpy().T), strict=True)
+            zip(series["x"][0].tolist(), headlines_of(name, each.numpy().T).tolist(), strict=True)
         )
         for name, each in series.items()
         if name != "x"
