@@ -15,6 +15,7 @@ from torch_sarsa.engine.trace.private import MISSING
 from torch_sarsa.engine.trace.record import LONG, arguments, record
 from torch_sarsa.engine.waiting import noted_if_slow
 from torch_sarsa.engine.weights import Weights
+from torch_sarsa.machine.torch_defaults import torch_threads
 
 MAX_KERNELS = 64
 NEEDS_GRADIENTS = "gradients pass only through the eager engine"
@@ -33,13 +34,8 @@ def eager(step: Callable[[], object], threads: int | None = None) -> Callable[[]
     """Return `step`, run one torch operation at a time, on torch's own number of threads by default."""
 
     def run() -> None:
-        before = torch.get_num_threads()
-        torch.set_num_threads(threads or before)
-        try:
-            with interpreting(Eager()):
-                step()
-        finally:
-            torch.set_num_threads(before)
+        with torch_threads(threads), interpreting(Eager()):
+            step()
 
     return run
 

@@ -9,6 +9,7 @@ import torch
 from torch_sarsa.analysis.record import Record
 from torch_sarsa.envs.model.mdp import Floats
 from torch_sarsa.jobs.shards import Shards
+from torch_sarsa.machine.torch_defaults import torch_threads
 from torch_sarsa.scoring.batch_results import Tensors, named, prefixed
 from torch_sarsa.scoring.curves import combined, curves, totals
 from torch_sarsa.scoring.greedy import GreedyScorer
@@ -88,16 +89,21 @@ class Watch:
 
     def take(self, stop: int) -> None:
         session, like = self.session, self.session.factory.like
-        x, values = [int(session.edges[stop - 1])], session.parameters()
-        point = {name: tensor[:, None] for name, tensor in values.items()}
-        if stop in self._snapshots_at:
-            # The user's own module will not be at hand when the folder is opened.
-            q = table_of(values, like, session.study.space) if callable(like.values) else None
-            self.snapshots.add(x, prefixed("values.", point) | ({} if q is None else {"q": q[:, None]}))
-        if stop in self._scored_at:
-            if len(self._waiting.x) >= self._room:
-                self.catch_up()
-            (self._waiting.add if self._room else self._score)(x, point)
+        scoring = stop in self._scored_at
+        if scoring and len(self._waiting.x) >= self._room:
+            self.catch_up()
+        # Torch's other threads would spin for milliseconds after each copy, on the cores that training needs.
+        with torch_threads(1):
+            x, values = [int(session.edges[stop - 1])], session.parameters()
+            point = {name: tensor[:, None] for name, tensor in values.items()}
+            if stop in self._snapshots_at:
+                # The user's own module will not be at hand when the folder is opened.
+                q = table_of(values, like, session.study.space) if callable(like.values) else None
+                self.snapshots.add(x, prefixed("values.", point) | ({} if q is None else {"q": q[:, None]}))
+            if scoring and self._room:
+                self._waiting.add(x, point)
+        if scoring and not self._room:
+            self._score(x, point)
 
     def catch_up(self) -> None:
         """Score the values that wait."""

@@ -2,8 +2,8 @@
 
 import inspect
 import os
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cached_property, wraps
 from typing import ParamSpec, TypeVar
 
@@ -45,6 +45,17 @@ def methods_with_own_defaults(cls: C) -> C:
     return cls
 
 
+@contextmanager
+def torch_threads(count: int | None) -> Iterator[None]:
+    """Let torch use so many threads for a while, or as many as before."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def _extra_threads() -> int:
     """Return how many more threads torch would start than can run at once, unless OMP_NUM_THREADS asks for them."""
     limit = core_limit()
@@ -53,13 +64,12 @@ def _extra_threads() -> int:
 
 def _own_defaults() -> ExitStack:
     """Change the defaults that need it, and return what restores them."""
-    restoring, dtype, threads = ExitStack(), torch.get_default_dtype(), torch.get_num_threads()
+    restoring, dtype = ExitStack(), torch.get_default_dtype()
     if torch.get_default_device().type != "cpu":
         restoring.enter_context(torch.device("cpu"))
     if dtype.itemsize < 4:
         restoring.callback(torch.set_default_dtype, dtype)
         torch.set_default_dtype(torch.float32)
     if extra := _extra_threads():
-        restoring.callback(torch.set_num_threads, threads)
-        torch.set_num_threads(threads - extra)
+        restoring.enter_context(torch_threads(torch.get_num_threads() - extra))
     return restoring
