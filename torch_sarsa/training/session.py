@@ -16,6 +16,7 @@ from torch_sarsa.learners.build import LearnerFactory
 from torch_sarsa.learners.columns import Members
 from torch_sarsa.learners.metrics import Metrics
 from torch_sarsa.learners.user_code import UserLearner
+from torch_sarsa.machine.torch_defaults import torch_threads
 from torch_sarsa.study.plan import Batch
 from torch_sarsa.study.study import Study
 from torch_sarsa.training.loop import Loop
@@ -64,7 +65,7 @@ class Session:
         if self.stepper or not saved:
             loop.begin()
         method = "step_once" if self.stepper else "advance"
-        self._cursor, self._fewest = 0, self.runs
+        self._cursor, self._fewest, self._turn = 0, self.runs, STEPS_A_TURN
         if factory.engine == "eager":
             small = max(x.numel() for *_, x in loop.walk() if isinstance(x, Tensor)) < THREADS_FROM
             self._run, self._pace = eager(getattr(loop, method), threads=1 if small else None), 1
@@ -85,21 +86,24 @@ class Session:
         if not len(waiting):  # Other ranks may still be on their way.
             return
         if steps is None:
-            if len(waiting) > (most := max(self._fewest, self._pace // STEPS_A_TURN)):
+            if len(waiting) > (most := max(self._fewest, self._pace // self._turn)):
                 waiting = np.roll(waiting, -np.searchsorted(waiting, self._cursor))[:most]
                 self._cursor = waiting[-1] + 1
             steps = max(1, self._pace // len(waiting))
-        loop.goal.copy_(torch.as_tensor(goal))
+        stop = before.copy()
+        stop[waiting] += steps
+        with torch_threads(1):  # Its other threads would go on spinning, on the cores that the kernel needs.
+            loop.goal.copy_(torch.as_tensor(goal))
+            loop.stop.copy_(torch.from_numpy(stop))
         if self.stepper:
             with self.stepper.generators:
                 self._step_live(self.stepper, loop.goal.tolist(), steps)
         else:
-            stop = before.copy()
-            stop[waiting] += steps
-            loop.stop.copy_(torch.from_numpy(stop))
             self._run()
-        rate = int((self.steps() - before).sum()) / (time.perf_counter() - began)
-        self._pace = max(1, min(16 * self._pace, int(rate * CHUNK_SECONDS)))
+        taken = int((self.steps() - before).sum())
+        self._pace = max(1, min(16 * self._pace, int(taken / (time.perf_counter() - began) * CHUNK_SECONDS)))
+        # Runs that soon reach the goal need no long turns, and each call takes time for all runs.
+        self._turn = min(STEPS_A_TURN, 1 + 4 * taken // len(waiting))
 
     def steps(self) -> np.ndarray:
         return self.loop.agent.clock.steps.cpu().numpy()
