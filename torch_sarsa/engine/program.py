@@ -171,6 +171,20 @@ def nested(statements: Iterable[Statement]) -> Iterator[Statement]:
             yield from nested(statement.body)
 
 
+def used(statements: Iterable[Statement]) -> dict[Node, None]:
+    """Return the nodes that these statements need, arguments first."""
+    found: dict[Node, None] = {}
+    for statement in nested(statements):
+        if isinstance(statement, Access):
+            roots = [statement.row, *(statement.cells if isinstance(statement, Write) else ())]
+        else:
+            roots = [statement if isinstance(statement, Node) else statement.condition]
+        for root in filter(None, roots):
+            for node in in_order(root, found):
+                found[node] = None
+    return found
+
+
 def in_order(
     node: T, done: Container[T], needs: Callable[[Any], Sequence[T]] = lambda node: node.args
 ) -> Iterator[T]:

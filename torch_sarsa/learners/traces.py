@@ -44,8 +44,10 @@ class Traces(Method):
         q, state, action = self.q, step.state, step.action
         if self.correction:
             q.scale = q.scale * self.correction.at(step, q)
+        # Settling changes no value, and after it those of S′ would have to be read again.
+        next_value = self.next_value(step, rng)
         q.settle_if_due()
-        value, next_value = q.at(state, action), self.next_value(step, rng)
+        value = q.at(state, action)
         error = td_error = td_target(step.reward, step.gamma, next_value, step.terminated) - value
         alpha, one, shift = q.share(step.alpha), torch.ones_like(value), None
         # Where each pair has its own α, a visit puts that in its trace. The λ-return of the visit then moves the

@@ -10,7 +10,18 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch_sarsa.engine.llvm.values import ELEMENTS, Builder, Value, constant, like, type_of
-from torch_sarsa.engine.program import Access, Branch, Loop, Node, Program, Read, Slot, Statement, in_order
+from torch_sarsa.engine.program import (
+    Access,
+    Branch,
+    Loop,
+    Node,
+    Program,
+    Read,
+    Slot,
+    Statement,
+    in_order,
+    used,
+)
 
 HEADER_WORDS = 5
 
@@ -83,8 +94,9 @@ class Lowering(ABC):
 
     def statements(self, statements: list[Statement], mask: Value) -> None:
         build = self.build
-        for statement in statements:
+        for place, statement in enumerate(statements):
             if isinstance(statement, Branch):
+                self._compute_shared(statement, statements[place + 1 :])
                 self._branch(statement, mask)
             elif isinstance(statement, Node):
                 self.value(statement)
@@ -100,6 +112,14 @@ class Lowering(ABC):
                 element = stored(self.program.slots[statement.slot])
                 values = [build.cast(self.value(cell), element) for cell in statement.cells]
                 self.store(statement, values, mask)
+
+    def _compute_shared(self, branch: Branch, later: list[Statement]) -> None:
+        """What a branch computes is lost after it. So what is needed there again is computed before it, once."""
+        again = used(later)
+        for node in used([branch]):
+            ready = node.args and all(arg in self.values for arg in self.needs(node))
+            if node.op == "const" or (ready and node in again):
+                self.value(node)
 
     def _variable(self, access: Access, mask: Value) -> None:
         for cell, register in zip(access.cells, self.registers[access.slot], strict=True):
@@ -132,14 +152,15 @@ class Lowering(ABC):
     def loop(self, loop: Loop, mask: Value) -> None:
         raise NotImplementedError
 
-    def offset(self, access: Access) -> Value:
-        """Return where the row starts within a run's part. This is the bounds check of every memory access."""
+    def row(self, access: Access) -> Value:
+        """Return the number of the row. This is the bounds check of every memory access."""
         assert access.row is not None
-        row, width = self.value(access.row), len(access.cells)
-        if access.trusted:
-            return row
-        last = self.program.slots[access.slot].size // width - 1
-        return self.build.apply("mul", self.build.intrinsic("umin", row, like(row, last)), width)
+        row, last = self.value(access.row), self.program.slots[access.slot].size // len(access.cells) - 1
+        return row if access.trusted else self.build.intrinsic("umin", row, like(row, last))
+
+    def offset(self, access: Access) -> Value:
+        """Return where the row starts within a run's part."""
+        return self.build.apply("mul", self.row(access), 1 if access.trusted else len(access.cells))
 
     def value(self, node: Node) -> Value:
         for needed in in_order(node, self.values, self.needs):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from torch_sarsa.engine.llvm.held import MOST_ENTRIES, MOST_ROWS, Held
 from torch_sarsa.engine.llvm.kernel import Lowering, stored
 from torch_sarsa.engine.llvm.single import Single
 from torch_sarsa.engine.llvm.values import ELEMENTS, Value, constant, integers, like, type_of
@@ -9,7 +10,7 @@ from torch_sarsa.engine.program import Access, Branch, Node, Program, Read, nest
 
 # Where a vector lies on the stack, and its element type.
 Spilled = tuple[Value, str]
-# Reads and writes of memory that a step makes in lanes. SARSA on a table makes 9, and n-step SARSA 14.
+# Reads and writes of memory that a step makes in lanes. SARSA on a table makes 9, and 16-step SARSA 14.
 FEW_ACCESSES = 13
 
 
@@ -19,17 +20,27 @@ class Lanes(Lowering):
     Attributes:
         gathers: single entries are gathered and scattered instead. That takes fewer instructions, but each
             result comes later, so it pays only in a step with many of them.
+        held: the smallest memories that every step uses, by their slots.
     """
 
     def __init__(self, program: Program, lanes: int, quick_gathers: bool = False) -> None:
         super().__init__(program, lanes)
         branches = [each for each in nested(program.body) if isinstance(each, Branch)]
-        rare = {*nested(each for each in branches if each.kind == "rare")}
-        accesses = sum(x.row is not None and x not in rare for x in program.accesses())
-        self.gathers = quick_gathers and accesses > FEW_ACCESSES
         self._in_loops = {
             x.slot for b in branches if b.loops for x in b.head + b.body if isinstance(x, Access)
         }
+        accesses = [x for x in program.accesses() if x.row is not None]
+        large = {
+            x.slot for x in accesses if program.slots[x.slot].size > min(MOST_ENTRIES, MOST_ROWS * x.width)
+        }
+        self.held = {
+            index: Held(self.build, stored(slot), slot.size, lanes)
+            for index, slot in enumerate(program.slots)
+            if slot.kind == "memory" and index in self._in_loops - large
+        }
+        rare = {*nested(each for each in branches if each.kind == "rare")}
+        slow = sum(x not in rare and x.slot not in self.held for x in accesses)
+        self.gathers = quick_gathers and slow > FEW_ACCESSES
 
     def enter(self, remaining: Value) -> Value:
         build, order = self.build, integers(range(self.lanes), "i64")
@@ -37,6 +48,14 @@ class Lanes(Lowering):
         # A lane without a run reads the last run's memory, and writes nothing.
         self.runs = build.intrinsic("smin", order, last)
         return build.apply("le", order, last)
+
+    def tile_body(self, mask: Value) -> None:
+        entries = [(slot, entry) for slot, held in self.held.items() for entry in range(held.size)]
+        for slot, entry in entries:
+            self.held[slot][entry] = self.fetch(slot, entry, mask)
+        super().tile_body(mask)
+        for slot, entry in entries:
+            self.put_back(slot, entry, self.held[slot][entry], mask)
 
     def register(self, slot: int, element: str) -> Value:
         """A variable that only branches use stays on the stack. LLVM would copy it about at every step."""
@@ -54,6 +73,8 @@ class Lanes(Lowering):
 
     def load(self, read: Read) -> list[Value]:
         build, element = self.build, stored(self.program.slots[read.slot])
+        if held := self.held.get(read.slot):
+            return held.load(self.row(read), read.width)
         if self.gathers and read.width == 1 and element != "i8":
             place = build.address(self.bases[read.slot], element, self._in_tile(read))
             return [build.masked_load(place, element, constant(1, "i1", self.lanes))]
@@ -70,6 +91,9 @@ class Lanes(Lowering):
 
     def store(self, write: Access, values: list[Value], mask: Value) -> None:
         build, element = self.build, values[0].element
+        if held := self.held.get(write.slot):
+            held.store(self.row(write), values, mask)
+            return
         if self.gathers and len(values) <= 2 and element != "i8":
             for i, value in enumerate(values):
                 first = build.address(self.bases[write.slot], element, i)
@@ -220,7 +244,13 @@ class _OneLane(Single):
 
     def run(self) -> None:
         self.locate(self.lane, self.tile.bases.__getitem__)
+        for slot, held in self.tile.held.items():
+            self.bases[slot] = self.build.address(held.place, held.element, self.lane)
         self.tile_body(constant(1, "i1"))
+
+    def entry(self, access: Access, position: Value) -> Value:
+        apart = self.tile.lanes if access.slot in self.tile.held else 1
+        return super().entry(access, self.build.apply("mul", position, apart))
 
     def fetch(self, slot: int, cell: int, mask: Value) -> Value:
         place, element = self.spilled[slot][cell]

@@ -21,19 +21,25 @@ class Single(Lowering):
 
     def load(self, read: Read) -> list[Value]:
         build, element = self.build, stored(self.program.slots[read.slot])
-        place = build.address(self.bases[read.slot], element, build.unsigned(self.offset(read), "i64"))
+        place, *others = self._entries(read)
         if place.size > 1:
             return [build.masked_load(place, element, constant(1, "i1", place.size))]
         if (size := read.cells[0].size) > 1:
             # LLVM would replace a plain load of weights with an earlier one, which it must then keep on the stack.
             return [build.load(place, element, size, flags="volatile " * self.program.rounds)]
-        return [build.load(build.address(place, element, i), element) for i in range(len(read.cells))]
+        return [build.load(each, element) for each in (place, *others)]
 
     def store(self, write: Access, values: list[Value], mask: Value) -> None:
-        offset = self.build.unsigned(self.offset(write), "i64")
-        place = self.build.address(self.bases[write.slot], values[0].element, offset)
-        for i, value in enumerate(values):
-            self.build.store(value, self.build.address(place, value.element, i))
+        for value, place in zip(values, self._entries(write), strict=True):
+            self.build.store(value, place)
+
+    def entry(self, access: Access, position: Value) -> Value:
+        """Return the address of an entry of the run's part."""
+        return self.build.address(self.bases[access.slot], stored(self.program.slots[access.slot]), position)
+
+    def _entries(self, access: Access) -> list[Value]:
+        offset = self.build.unsigned(self.offset(access), "i64")
+        return [self.entry(access, self.build.apply("add", offset, i)) for i in range(len(access.cells))]
 
     def loop(self, loop: Loop, mask: Value) -> None:
         build, again = self.build, self.build.fresh()
