@@ -18,7 +18,7 @@ from torch_sarsa.engine.loops import Blocks, in_blocks
 from torch_sarsa.engine.program import Program
 from torch_sarsa.engine.waiting import interruptibly
 
-CLAIMS_A_THREAD, MOST_TILES_A_CLAIM = 16, 2
+CLAIMS_A_THREAD, MOST_TILES_A_CLAIM = 64, 2
 BLOCKS = Blocks(64, 128, lambda length: 64, on_one_thread=True)
 # As measured: two registers at once hide the latency of a short row's sums, but crowd out others in a long row.
 BLOCKS_OF_WEIGHTS = Blocks(

@@ -32,6 +32,12 @@ def stored(slot: Slot) -> str:
     return "i8" if element == "i1" else element
 
 
+def _reads_of_conditions(statements: list[Statement]) -> dict[Branch, list[Node]]:
+    """Return the reads that decide each `when`."""
+    whens = [x for x in statements if isinstance(x, Branch) and not x.loops and not x.head]
+    return {x: [node for node in used([x.condition]) if node.op == "read"] for x in whens}
+
+
 class Lowering(ABC):
     """What all lane counts share: the loop over tiles, variables, control flow and bounds."""
 
@@ -93,8 +99,13 @@ class Lowering(ABC):
         return self.build.allocate(type_of(element, self.lanes))
 
     def statements(self, statements: list[Statement], mask: Value) -> None:
-        build = self.build
+        build, undecided = self.build, _reads_of_conditions(statements) if self.lanes > 1 else {}
         for place, statement in enumerate(statements):
+            for branch in [x for x, reads in undecided.items() if all(map(self.values.__contains__, reads))]:
+                # A wrong guess about a branch costs less if the processor need not wait to learn of it.
+                taken = build.as_bits(build.apply("and", mask, self.value(branch.condition)))
+                self.values[branch] = build.right_here(build.unsigned(taken, "i32"))
+                del undecided[branch]
             if isinstance(statement, Branch):
                 self._compute_shared(statement, statements[place + 1 :])
                 self._branch(statement, mask)
@@ -138,7 +149,7 @@ class Lowering(ABC):
         mask = build.load(running, "i1", self.lanes)
         self.statements(branch.head, mask)
         mask = build.apply("and", mask, self.value(branch.condition))
-        build.fork(build.apply("ne", build.as_bits(mask), 0), after)
+        build.fork(build.apply("ne", self.values.get(branch) or build.as_bits(mask), 0), after)
         mask = mask if self.lanes > 1 else like(mask, 1)
         build.store(mask, running)
         self.body(branch, mask)

@@ -158,6 +158,10 @@ class Builder:
     def frozen(self, value: Value) -> Value:
         return self.emit(f"freeze {value}", value.element, value.size)
 
+    def right_here(self, number: Value) -> Value:
+        """Return a whole number that LLVM must have ready at this place, and cannot put off until it is needed."""
+        return self.emit(f'call {number.type} asm sideeffect "", "=r,0"({number})', number.element)
+
     def vector(self, scalars: Sequence[Value]) -> Value:
         result = Value("poison", scalars[0].element, len(scalars))
         for i, scalar in enumerate(scalars):
