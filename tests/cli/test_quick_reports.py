@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 import torch
 from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
+from torch.utils.tensorboard import summary as torchs
 
 import torch_sarsa as ts
-from torch_sarsa.reports.tensorboard_log import _scalars
+from torch_sarsa.reports import event_summaries
 from torch_sarsa.reports.text import _apart_but_alike
 from torch_sarsa.scoring import play
 
@@ -17,12 +19,30 @@ from torch_sarsa.scoring import play
 def test_scalars_are_encoded_as_protobuf_encodes_them():
     rng, tags, steps = np.random.default_rng(0), ["a", "δ/mean", "x" * 200], [0, 1, 127, 128, 2**40] * 8
     table = rng.choice([np.nan, 0.0, -1.5, 0.1, 1e300, -np.inf], (len(steps), len(tags)))
-    for step, row, event in zip(steps, table.tolist(), _scalars(steps, tags, table), strict=True):
+    for step, row, event in zip(
+        steps, table.tolist(), event_summaries.scalars(steps, tags, table), strict=True
+    ):
         expected = Event(step=step)
         for tag, value in zip(tags, row, strict=True):
             if value == value:
                 expected.summary.value.add(tag=tag, simple_value=value)
         assert (event.step, list(event.summary.value)) == (step, list(expected.summary.value))
+
+
+def test_summaries_are_those_that_torch_makes():
+    values = np.random.default_rng(0).normal(size=99)
+    edges = np.linspace(values.min() - 1e-6 * (1 - values.min()), values.max(), 31)
+    assert event_summaries.histogram("h", values) == torchs.histogram("h", values, edges)
+    assert event_summaries.text("t", "α\n") == torchs.text("t", "α\n")
+    assert event_summaries.band(*"abcde") == torchs.custom_scalars({"a": {"b": ["Margin", list("cde")]}})
+
+    def read(summary):
+        (value,) = summary.value
+        plugin = value.metadata.plugin_data
+        return value.tag, plugin.plugin_name, HParamsPluginData.FromString(plugin.content)
+
+    hparams = {"algo": "sarsa", "alpha": 0.5, "n_step": 3, "double": True}
+    assert [*map(read, event_summaries.session(hparams))] == [*map(read, torchs.hparams(hparams, {})[1:])]
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -28,6 +28,13 @@ def test_learning_alone_imports_neither_scipy_nor_matplotlib():
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
+def test_saving_imports_nothing_that_would_import_tensorflow():
+    program = (
+        "import sys, torch_sarsa.reports.folder_reports; assert 'torch.utils.tensorboard' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
 def test_help_and_the_list_of_tasks_import_no_torch():
     program = (
         "import sys; from torch_sarsa.cli.app import COMMANDS, app;"

@@ -81,15 +81,13 @@ class Job(ExitStack):
         return results
 
     def _needed_later(self, manifests: Sequence[Manifest]) -> list[str]:
-        """Return the slow imports of a saved job, in pieces that each take about as long as a kernel's compiling."""
+        """Return the slow imports of a saved job, in pieces that are no longer than a kernel's compiling."""
         exact = any(each.score and each.study.task.model is not None for each in manifests)
-        reporting = [
-            "scipy.special",
-            "torch.utils.tensorboard",
-            "matplotlib",
-            "torch_sarsa.reports.folder_reports",
+        drawing = [
+            f"matplotlib{part}" for part in ("", ".patches", ".text", ".collections", ".axes", ".figure")
         ]
-        return ["torch_sarsa.exact.score"] * exact + reporting * self.ranks.leads
+        drawing.append("torch_sarsa.reports.folder_reports")
+        return ["torch_sarsa.exact.score"] * exact + drawing * self.ranks.leads
 
     def _open_logs(
         self, parts: Sequence[Part], folders: Sequence[Folder], names: Sequence[TaskName]

@@ -5,7 +5,6 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from torch_sarsa.analysis.record import Record
 from torch_sarsa.envs.model.mdp import Floats
 from torch_sarsa.jobs.monitor import Log
+from torch_sarsa.reports import event_summaries as summaries
 from torch_sarsa.reports.event_records import framed
 from torch_sarsa.reports.policy_view import PolicyView
 from torch_sarsa.reports.run_table import of_one_type
@@ -37,7 +37,7 @@ BASICS = {
 }
 HPARAMS = ("algo", "alpha", "gamma", "epsilon")
 METRICS = ("mean_return", "final_return", "greedy_return", "greedy_gain", "finished", "value_error")
-BAND = {"returns": {"mean with 95% interval": ["Margin", ["return/mean", "return/low", "return/high"]]}}
+BAND = ("returns", "mean with 95% interval", "return/mean", "return/low", "return/high")
 
 
 class TensorBoardLog(Log):
@@ -62,12 +62,10 @@ class TensorBoardLog(Log):
         table = np.column_stack(list(values.values()))
         for first in range(0, len(x), POINTS_A_WRITE):
             rows = slice(first, first + POINTS_A_WRITE)
-            self._write(setting, _scalars(x[rows], list(values), table[rows]))
+            self._write(setting, summaries.scalars(x[rows], list(values), table[rows]))
 
     def finish(self, record: Record, result: dict[str, Any], picture: bool) -> None:
         """Add what is known at the end: the settings with their scores, histograms and the policy."""
-        from torch.utils.tensorboard import summary as summaries
-
         study, step = self.study, record.settings.budget
         metrics = {
             f"result/{name}": result[name]["mean" if name in SHARES else "median"]
@@ -80,8 +78,7 @@ class TensorBoardLog(Log):
         # Five columns are shown at first, by the alphabet, in which capitals come first.
         hparams = {"Task": self._task.get("task", study.task.name), **self._task, **hparams}
         given = {name: value for name, value in hparams.items() if value is not None and name != "task"}
-        # The first part lists the columns. HParams would obey the first such list, and hide those of other jobs.
-        parts, pictures = list(summaries.hparams(given, {})[1:]), _pictures(record) if picture else []
+        parts, pictures = summaries.session(given), _pictures(record) if picture else []
         # Text is Markdown; indented, the user's words stay plain text.
         parts.append(
             summaries.text(
@@ -93,9 +90,8 @@ class TensorBoardLog(Log):
             spreads["q_values"] = view.q[view.legal]
         for name, values in spreads.items():
             if (finite := values[np.isfinite(values)]).size and not result["diverged"]:
-                edges = np.linspace(finite.min() - 1e-6 * (1 + abs(finite.min())), finite.max(), 31)
-                parts.append(summaries.histogram(f"histogram/{name}", finite, edges))
-        ends = _scalars([step], list(metrics), np.array([list(metrics.values())], float))
+                parts.append(summaries.histogram(f"histogram/{name}", finite.astype(float)))
+        ends = summaries.scalars([step], list(metrics), np.array([list(metrics.values())], float))
         ends += [Event(step=step, summary=part) for part in parts]
         self._write(record.index, [*pictures, *ends])
 
@@ -108,16 +104,12 @@ class TensorBoardLog(Log):
         return {name: of_one_type([row.get(name) for row in rows]) for name in names}
 
     def _write(self, setting: int, events: list[Event]) -> None:
-        from torch.utils.tensorboard import summary as summaries
-
         path, now = self._files.get(setting), time.time()
         if path is None or not path.exists():
             path = self._files[setting] = _new_event_file(self._folders[setting])
             # The start of a session tells a TensorBoard that is already running to forget earlier points.
             start = Event(step=0, session_log=SessionLog(status=SessionLog.START))
-            band = [Event(summary=summaries.custom_scalars(BAND))] * (
-                self.study.settings[setting].runs >= FEWEST_RUNS
-            )
+            band = [Event(summary=summaries.band(*BAND))] * (self.study.settings[setting].runs >= FEWEST_RUNS)
             events = [Event(file_version="brain.Event:2"), start, *band, *events]
         for event in events:
             event.wall_time = now
@@ -138,20 +130,6 @@ def _new_event_file(folder: Path) -> Path:
             write_whole(earlier, b"", durable=False)
     (path := folder / f"{EVENTS}{stamp}").touch(exist_ok=False)
     return path
-
-
-def _scalars(steps: Sequence[int], tags: Sequence[str], table: Floats) -> list[Event]:
-    """Return an event for each row, less its NaNs. A number ends its encoded value, so all are put in at once."""
-    blanks = [Summary(value=[Summary.Value(tag=tag, simple_value=0)]).SerializeToString() for tag in tags]
-    sizes, known = np.array(list(map(len, blanks))), table == table
-    encoded = np.tile(np.frombuffer(b"".join(blanks), np.uint8), (len(table), 1))
-    with np.errstate(over="ignore"):
-        encoded[:, (sizes.cumsum()[:, None] - [4, 3, 2, 1]).ravel()] = table.astype("<f4", "C").view(np.uint8)
-    kept, ends = encoded[known.repeat(sizes, 1)].tobytes(), (known @ sizes).cumsum().tolist()
-    events = [Event(step=step) for step in steps]
-    for event, (start, end) in zip(events, pairwise([0, *ends]), strict=True):
-        event.summary.MergeFromString(kept[start:end])
-    return events
 
 
 def _pictures(record: Record) -> list[Event]:
