@@ -75,6 +75,35 @@ def test_the_gains_are_the_least_that_the_linear_program_allows():
         assert ts.solve(model, average_reward=True).gains.numpy() == pytest.approx(least.x[:5], abs=1e-7)
 
 
+@pytest.mark.parametrize(
+    ("period", "classes", "ending"), [(1, 1, 0), (3, 1, 0), (1, 3, 0), (2, 2, 0), (1, 1, 0.1)]
+)
+@pytest.mark.parametrize("actions", [2, 33])
+def test_a_tangle_of_states_meets_the_optimality_equations(period, classes, ending, actions):
+    rng, shape, width = np.random.default_rng(0), (180, actions, 3), 180 // classes
+    state = np.indices(shape)[0]
+    after = state // width * width + rng.integers(width // period, size=shape) * period + (state + 1) % period
+    chance, ends = rng.dirichlet([3] * 3, shape[:2]), rng.random(shape) < ending
+    model = ts.MDP.from_outcomes(chance, after, rng.normal(size=shape), ends)
+    (P, r), answer = dense(model), ts.solve(model, average_reward=True)
+    gains, bias = gain_and_bias(P, r, answer.probabilities.numpy())
+
+    assert np.array([answer.gains, answer.bias]) == pytest.approx(np.array([gains, bias]), abs=1e-9)
+    assert (r + P @ bias).max(1) == pytest.approx(gains + bias, abs=1e-9)
+    assert has_traps(model) == (classes > 1)
+
+
+@pytest.mark.parametrize("seed", [15, 43, 55, 89])
+def test_rounding_in_the_gains_of_a_long_walk_leads_into_no_worse_loop(seed):
+    rng, shape = np.random.default_rng(seed), (700, 3, 2)
+    after = (np.indices(shape)[0] + rng.integers(-2, 3, shape)).clip(0, 699)
+    model = ts.MDP.from_outcomes(rng.dirichlet([1, 1], shape[:2]), after, -rng.random(shape))
+    answer = ts.solve(model, average_reward=True)
+
+    assert ((dense(model)[0] @ answer.gains.numpy()).max(1) < answer.gains.numpy() + 1e-9).all()
+    assert answer.q.max(1).values.numpy() == pytest.approx(answer.bias.numpy(), abs=1e-6)
+
+
 def test_a_given_policy_and_the_best_exploring_one_are_valued_exactly():
     for seed in range(200, 212):
         model = random_model(seed)

@@ -6,15 +6,22 @@ from small_models import dense, dense_chain, model_of, random_model
 
 from torch_sarsa.envs.model.grids import grid_model
 from torch_sarsa.envs.model.mdp import MDP
-from torch_sarsa.exact import first_guess, solve
+from torch_sarsa.exact import best_return as within_limit
+from torch_sarsa.exact import first_guess, products
+from torch_sarsa.exact.best_return import best_return
 from torch_sarsa.exact.dynamics import Dynamics
 from torch_sarsa.exact.evaluate import fixed_point, policy_values
 from torch_sarsa.exact.gain import best_long_run
 from torch_sarsa.exact.score import Scorer
-from torch_sarsa.exact.solve import best_return, optimal
+from torch_sarsa.exact.solve import optimal
 from torch_sarsa.exact.sweeps import Sweeps
 
 SIZE = 600
+
+
+@pytest.fixture(autouse=True)
+def products_by_torch(monkeypatch):
+    monkeypatch.setattr(products, "MANY_ENTRIES", 2000)
 
 
 def mixing(ending=0.0, seed=0):
@@ -55,8 +62,16 @@ def test_compiled_sweeps_equal_a_plain_loop(in_place):
         seen = values if in_place else values.copy()
         for state in range(model.n_states):
             values[state] = (reward[state] + 0.7 * moves[state] @ seen)[model.mask[state]].max()
-    sweeps = Sweeps(Dynamics.of(model), 0.7, in_place)
+    sweeps = Sweeps(Dynamics.of(model), np.arange(model.n_states), 0.7, in_place)
     np.testing.assert_allclose(sweeps(sweeps(first, 1), 2), values, rtol=1e-13)
+
+
+def test_sweeps_tell_apart_actions_that_differ_in_only_one_of_many_states():
+    after = np.broadcast_to(np.arange(3000)[:, None, None], (3000, 2, 1)).copy()
+    after[1, 1] = 2
+    model = MDP.from_outcomes(np.ones(after.shape), after, 0)
+    sweeps = Sweeps(Dynamics.of(model), np.arange(3000), 0.5, in_place=False)
+    assert sweeps(np.arange(3000.0), 1)[:4].tolist() == [0, 1, 1, 1.5]
 
 
 @pytest.mark.parametrize("gamma", [0.5, 0.99])
@@ -79,8 +94,16 @@ def test_where_discounting_hides_the_goal_the_policy_still_heads_for_it(monkeypa
 
 @pytest.mark.parametrize("limit", [45, 700])
 def test_compiled_best_return_equals_backward_induction(monkeypatch, limit):
-    monkeypatch.setattr(solve, "COMPILING", 0)
+    monkeypatch.setattr(within_limit, "COMPILING", 0)
     model = lake(10, slip=2 / 3, hole_reward=-1)
+    assert best_return(model, limit) == pytest.approx(by_induction(model, limit), rel=1e-10)
+
+
+@pytest.mark.parametrize(("limit", "slip"), [(1, 0), (21, 0), (22, 0), (90, 0), (90, 0.2)])
+def test_best_return_by_a_wave_from_the_goal_equals_backward_induction(monkeypatch, limit, slip):
+    monkeypatch.setattr(within_limit, "WAVE_STEP", 0)
+    monkeypatch.setattr(within_limit, "GATHERING", 3)
+    model = lake(12, slip=slip, hole_reward=0)
     assert best_return(model, limit) == pytest.approx(by_induction(model, limit), rel=1e-10)
 
 

@@ -22,9 +22,10 @@ from torch_sarsa.envs.catalog import load_task
 from torch_sarsa.envs.model.grids import grid_model
 from torch_sarsa.envs.model.mdp import MDP
 from torch_sarsa.errors import InputError
+from torch_sarsa.exact.best_return import best_return
 from torch_sarsa.exact.errors import TooLarge, Unbounded
 from torch_sarsa.exact.evaluate import policy_values
-from torch_sarsa.exact.solve import best_return, optimal
+from torch_sarsa.exact.solve import optimal
 
 
 @pytest.mark.parametrize(
@@ -171,7 +172,7 @@ def test_undiscounted_optimum_is_the_best_of_the_policies_that_have_a_total(rewa
 
 
 @seeded
-@given(seeds, st.sampled_from([1, 2, 17, 300]))
+@given(seeds, st.sampled_from([1, 2, 17, 300, 2000]))
 def test_best_return_equals_backward_induction(seed, limit):
     model = random_model(seed)
     moves, reward, _ = dense(model)
@@ -186,10 +187,29 @@ def test_best_return_stops_once_the_steps_all_add_the_same():
     assert best_return(model_of((0, 0, 0, 1, 2, False)), 10**12, max_work=1e6) == 2e12
 
 
+def test_best_return_foresees_laps_that_shrink_steadily_or_differ_between_states():
+    leaking = model_of((0, 0, 0, 1 - 2**-20, 1, False), (0, 0, 0, 2**-20, 1, True))
+    expected = -np.expm1(10**6 * np.log1p(-(2**-20))) * 2**20
+    assert best_return(leaking, 10**6, max_work=1e7) == pytest.approx(expected, rel=1e-10)
+    fork = [
+        (0, 0, 1, 0.5, 0, False),
+        (0, 0, 2, 0.5, 0, False),
+        (1, 0, 1, 1, 1, False),
+        (2, 0, 2, 1, 3, False),
+    ]
+    assert best_return(model_of(*fork), 10**9, max_work=1e7) == 2 * (10**9 - 1)
+
+
+def test_best_return_does_not_foresee_past_a_change_of_policy():
+    # Paying 5,000 for a rate of 2 is worth while only with more than 5,002 steps left.
+    model = model_of((0, 0, 0, 1, 1, False), (0, 1, 1, 1, -5000, False), (1, 0, 1, 1, 2, False))
+    assert [best_return(model, limit) for limit in (5000, 9000)] == [5000, 2 * 8999 - 5000]
+
+
 def test_best_return_gives_up_past_its_work():
-    seesaw = model_of((0, 0, 1, 1, 1, False), (1, 0, 0, 1, 0, False))
+    week = model_of(*[(day, 0, (day + 1) % 7, 1, day, False) for day in range(7)])
     with pytest.raises(TooLarge, match="shorter time limit"):
-        best_return(seesaw, 10**12, max_work=1e6)
+        best_return(week, 10**12, max_work=1e6)
 
 
 def test_tiny_values_far_from_the_goal_keep_their_digits():

@@ -17,11 +17,11 @@ from torch_sarsa.envs.model.by_step import ByStep
 from torch_sarsa.envs.model.mdp import Floats
 from torch_sarsa.envs.policy.matching import log_digest
 from torch_sarsa.envs.task import ModelTask, Task
+from torch_sarsa.exact.best_return import best_return
 from torch_sarsa.exact.errors import TooLarge
 from torch_sarsa.exact.gain import LongRun
 from torch_sarsa.exact.horizon import backward, following
 from torch_sarsa.exact.score import Scorer
-from torch_sarsa.exact.solve import best_return
 from torch_sarsa.machine.torch_defaults import methods_with_own_defaults
 from torch_sarsa.offline.improvement import Improvement
 from torch_sarsa.reports.exports import export_policy

@@ -93,8 +93,11 @@ class Followed:
             """List the actions taken in `run * S + s` cells, and the transitions of those."""
             node, action = np.divmod(np.flatnonzero(rows.take(cells, axis=0)), n_actions)
             run_first = (cells // n_states * n_states)[node]
-            pair = action * n_states + cells[node] - run_first
-            entry, counts = entries(matrix.indptr, pair)
+            state = cells[node] - run_first
+            pair, (entry, counts) = (
+                action * n_states + state,
+                entries(matrix.indptr, state * n_actions + action),
+            )
             return node, action, pair, entry, counts, np.repeat(run_first, counts) + matrix.indices[entry]
 
         number = np.full(n_runs * n_states, -1, dtype=np.int32)

@@ -141,7 +141,7 @@ def _endless_while_exploring(model: MDP, dynamics: Dynamics) -> Flags:
     """Return the states from which a policy that tries everything may be paid or charged for ever."""
     paid = (dynamics.legal & (dynamics.reward != 0)).any(0).astype(np.float64)
     ends = np.any(dynamics.ending > 0, axis=0)
-    endless: Flags = endless_totals(dynamics.follow(dynamics.legal), paid, ends)[0] != 0
+    endless: Flags = endless_totals(dynamics.graph(dynamics.legal), paid, ends)[0] != 0
     if model.start[endless].any():
         raise Unbounded(
             "At gamma 1 the total reward is unbounded or undefined: the exploring policy may never end, "

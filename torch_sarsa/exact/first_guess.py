@@ -15,7 +15,7 @@ SWEEPS_BY_WIDTH = 10
 def first_guess(dynamics: Dynamics, gamma: float) -> tuple[Ints, Floats]:
     """Return a policy and a guess at its values, [S] each. Where it knows no better, it heads for the end."""
     values = None
-    if gamma < 1 and (rough := dynamics.tangled and _by_rough_rounds(dynamics, gamma)):
+    if gamma < 1 and (rough := dynamics.tangled and by_rough_rounds(dynamics, gamma)):
         return rough
     if gamma < 1 and not dynamics.tangled:
         values = _by_sweeps(dynamics, gamma)
@@ -27,7 +27,7 @@ def first_guess(dynamics: Dynamics, gamma: float) -> tuple[Ints, Floats]:
     return np.where((heading < 0) | worse, q.argmax(0), heading), values
 
 
-def _by_rough_rounds(dynamics: Dynamics, gamma: float) -> tuple[Ints, Floats] | None:
+def by_rough_rounds(dynamics: Dynamics, gamma: float) -> tuple[Ints, Floats] | None:
     """Modified policy iteration (Puterman, 1994, section 6.5), if the chains mix fast enough to be iterated."""
     policy, values, states = (
         dynamics.reward.argmax(0),
@@ -60,10 +60,12 @@ def _by_sweeps(dynamics: Dynamics, gamma: float) -> Floats | None:
     if budget * work < COMPILING:
         return None
     order = np.argsort(distance, kind="stable")
-    sweeps = Sweeps(dynamics.among(order), gamma, in_place=True)
+    sweeps = Sweeps(dynamics, order, gamma, in_place=True)
     values = np.full(len(order), np.median(alone))
+    rewards = np.array([dynamics.reward.max(), dynamics.reward.min(where=dynamics.legal, initial=0)])
     for _ in range(0, int(budget), 16):
         previous, values = values, sweeps(values, 16)
-        if (np.abs(values - previous) <= ROUNDING * magnitude(values, dynamics.reward)).all():
+        if (np.abs(values - previous) <= ROUNDING * magnitude(values, rewards)).all():
             break
-    return values[np.argsort(order)]
+    values[order] = values.copy()
+    return values

@@ -10,12 +10,14 @@ from functools import cached_property, partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array, eye_array, hstack, kron, vstack
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array, diags_array, eye_array, kron
 
 from torch_sarsa.envs.model.mdp import MDP, Flags, Floats, Ints
 from torch_sarsa.exact.dynamics import Dynamics
 from torch_sarsa.exact.errors import TooLarge
-from torch_sarsa.exact.graph import traps
+from torch_sarsa.exact.first_guess import by_rough_rounds
+from torch_sarsa.exact.graph import reached, traps
 from torch_sarsa.exact.iteration import MAX_ROUNDS, improve, policy_iteration
 from torch_sarsa.exact.linear import Solver, busiest, chain_values, inverse, iterated
 
@@ -49,39 +51,55 @@ def restarting(model: MDP) -> Dynamics:
     """Return the dynamics in which termination leads to one more state, the last, and that to a start.
 
     No time passes there. Leading straight to the starts would take an entry for each end and each start.
+    A model that always goes on gets no such state.
     """
     if model in _known:
         return _known[model]
-    plain, n_actions = Dynamics.of(model), model.n_actions
+    plain, size = Dynamics.of(model), model.n_states
     # States with no action are never entered. They lead there too, so that every state has a way on.
-    idle = ~plain.legal.any(0) & (np.arange(n_actions) == 0)[:, None]
-    ending, first = (
-        csr_array((plain.ending + idle).reshape(-1, 1)),
-        csr_array(np.append(model.start, 0)[None]),
-    )
-    stacked = vstack([hstack([plain.transition, ending], format="csr"), first], format="csr")
-    rows = np.pad(np.arange(idle.size).reshape(idle.shape), [(0, 0), (0, 1)], constant_values=idle.size)
-    reward = np.hstack([np.where(idle, 0, plain.reward), np.where(np.arange(n_actions), -np.inf, 0)[:, None]])
-    return _known.setdefault(model, Dynamics(stacked[rows.ravel()], reward, np.zeros_like(reward)))
+    idle, starts = np.flatnonzero(~plain.legal.any(0)), np.flatnonzero(model.start)
+    if plain.outcomes is None and not len(idle):
+        return plain
+    moves = plain.transition if plain.outcomes is None else plain.outcomes
+    rows = np.append(idle, np.full(len(starts), size)) * model.n_actions
+    lengths = np.pad(np.diff(moves.indptr), (0, model.n_actions))
+    np.add.at(lengths, rows, 1)
+    data = np.insert(moves.data, moves.indptr[rows], np.append(np.ones(len(idle)), model.start[starts]))
+    indices = np.insert(moves.indices, moves.indptr[rows], np.append(np.full(len(idle), size), starts))
+    offsets = np.append(0, np.cumsum(lengths)).astype(np.int32)
+    reward = np.pad(plain.reward, [(0, 0), (0, 1)], constant_values=-np.inf)
+    reward[0, np.append(idle, size)] = 0
+    transition = csr_array((data, indices, offsets), (len(lengths), size + 1))
+    return _known.setdefault(model, Dynamics(transition, reward, np.zeros(reward.shape)))
 
 
 def with_restart(model: MDP, policies: Floats | Flags) -> Floats:
-    """Return [..., S + 1, A] policies for `restarting`."""
+    """Return [..., S, A] policies for `restarting`, with a way on from its extra state."""
     longer = np.zeros((*policies.shape[:-2], model.n_states + 1, model.n_actions))
     longer[..., :-1, :] = policies
     longer[..., np.append(~model.mask.any(-1), True), 0] = 1
-    return longer
+    return longer[..., : restarting(model).n_states, :]
+
+
+def extended(model: MDP, numbers: ArrayLike) -> Floats:
+    """Return [S] numbers for `restarting`, with 0 for its extra state."""
+    return np.append(numbers, 0.0)[: restarting(model).n_states]
 
 
 def has_traps(model: MDP) -> bool:
     """Return whether a policy can stay for ever among states that, once left, cannot be reached again."""
-    dynamics = restarting(model)
-    # Usually one policy is enough to show that there are none: it has one class, which no policy can keep out of.
-    label = traps(dynamics.chain(dynamics.reward.argmax(0))[0], np.zeros(dynamics.n_states, bool))
-    if not dynamics.sustainable(dynamics.legal & (label != label.max())).any():
+    dynamics, nowhere = restarting(model), np.zeros(restarting(model).n_states, bool)
+    graph = dynamics.graph(dynamics.legal)
+    # Usually one policy is enough to show that there are none. If it has one class, there is a way back to that
+    # from everywhere, and it remains to see that no policy can keep away from all that the class leads to.
+    label = traps(dynamics.chain(dynamics.reward.argmax(0))[0], nowhere)
+    home = label == label.max()
+    if home.mean() < 0.99 and not (label[~home] >= 0).any():
+        home = reached(graph, home)
+    if not dynamics.sustainable(dynamics.legal & ~home).any():
         return False
-    reachable = dynamics.reachable(np.append(model.start, 0))
-    label = traps(dynamics.follow(dynamics.legal), ~reachable)
+    reachable = reached(graph, extended(model, model.start) > 0)
+    label = traps(graph, ~reachable)
     return len(np.unique(label[label >= 0])) > 1 or bool(
         dynamics.sustainable(dynamics.legal & reachable & (label < 0)).any()
     )
@@ -108,15 +126,16 @@ class Chain:
         excess = np.bincount(home, rates - rates[0], len(reward))
         return np.asarray(rates[0] + until_home(self.transition @ excess))
 
-    def split(self, reward: Floats) -> tuple[Floats, Floats]:
-        """Return the gains and the bias, [S] each."""
-        found = self._iterated(reward)
+    def split(self, reward: Floats, guess: Floats | None = None) -> tuple[Floats, Floats]:
+        """Return the gains and the bias, [S] each. A `guess` at the bias may be off by any constant."""
+        found = self._iterated(reward, guess)
         gains = np.full(len(reward), found[1]) if found else self.average(reward)
         relative = found[0] if found else self._trips[1](reward - gains * self.duration)
         return gains, relative - self.average(relative * self.duration)
 
-    def _iterated(self, reward: Floats) -> tuple[Floats, float] | None:
-        found = iterated(self.transition, reward, reward, self.duration) if self.mixing else None
+    def _iterated(self, reward: Floats, guess: Floats | None = None) -> tuple[Floats, float] | None:
+        guess = reward if guess is None else guess
+        found = iterated(self.transition, reward, guess, self.duration) if self.mixing else None
         self.mixing = found is not None
         return found
 
@@ -138,11 +157,10 @@ class Chain:
 
 def long_run(model: MDP, policy: Floats) -> LongRun:
     """Return the gains and bias of [S, A] probabilities."""
-    dynamics, weights, duration = restarting(model), with_restart(model, policy).T, _duration(model)
+    dynamics, weights = restarting(model), with_restart(model, policy).T
     reward = (weights * np.where(dynamics.legal, dynamics.reward, 0)).sum(0)
-    gains, bias = Chain(dynamics.follow(weights), duration, dynamics.tangled).split(reward)
-    q = np.where(model.mask, (dynamics.backup(bias, 1) - gains).T[:-1], -np.inf)
-    return LongRun((gains * duration)[:-1], (bias * duration)[:-1], q, policy)
+    chain = Chain(dynamics.follow(weights), _duration(model), dynamics.tangled)
+    return _with_q(model, policy, *chain.split(reward))
 
 
 def best_long_run(model: MDP, epsilon: float = 0) -> LongRun:
@@ -150,24 +168,37 @@ def best_long_run(model: MDP, epsilon: float = 0) -> LongRun:
 
     An action that gives up gain loses without bound, so at ε = 0 its q is -inf.
     """
-    dynamics, duration = restarting(model), _duration(model)
-    evenly = dynamics.legal / dynamics.legal.sum(0)
-    chosen = _search(_slipping(dynamics, evenly, epsilon) if epsilon else dynamics, duration)
-    policy = (1 - epsilon) * (chosen[:, None] == np.arange(model.n_actions)) + epsilon * evenly.T
-    found = long_run(model, policy[:-1] * model.mask)
-    ahead = dynamics.ahead(np.append(found.gains, model.start @ found.gains)).T[:-1]
-    loses = ahead < found.gains[:, None] - TIE * np.abs(model.reward).max()
-    return found if epsilon else replace(found, q=np.where(loses, -np.inf, found.q))
+    dynamics, size = restarting(model), model.n_states
+    searched = _slipping(dynamics, epsilon) if epsilon else dynamics
+    chosen, gains, bias = _search(searched, _duration(model))
+    policy = (
+        epsilon / np.maximum(model.mask.sum(-1, keepdims=True), 1) * model.mask
+        if epsilon
+        else np.zeros(model.mask.shape)
+    )
+    policy[np.arange(size), chosen[:size]] += (1 - epsilon) * model.mask[np.arange(size), chosen[:size]]
+    found = _with_q(model, policy, gains, bias)
+    if epsilon or not np.ptp(gains):
+        return found
+    loses = dynamics.ahead(gains) < gains - TIE * np.abs(model.reward).max()
+    return replace(found, q=np.where(loses.T[:size], -np.inf, found.q))
+
+
+def _with_q(model: MDP, policy: Floats, gains: Floats, bias: Floats) -> LongRun:
+    size, acts = model.n_states, _duration(model)[: model.n_states]
+    q = np.subtract(restarting(model).backup(bias, 1).T[:size], gains[:size, None], order="C")
+    q[acts == 0] = -np.inf
+    return LongRun(gains[:size] * acts, bias[:size] * acts, q, policy)
 
 
 def _duration(model: MDP) -> Floats:
-    return np.append(model.mask.any(-1), 0).astype(np.float64)
+    return extended(model, Dynamics.of(model).legal.any(0))
 
 
-def _slipping(dynamics: Dynamics, evenly: Floats, epsilon: float) -> Dynamics:
+def _slipping(dynamics: Dynamics, epsilon: float) -> Dynamics:
     """Return the dynamics in which, with chance ε, a random action is taken in place of the one chosen."""
-    n_actions, n_states = evenly.shape
-    slip = kron(np.ones((n_actions, 1)), eye_array(n_states), format="csr") @ dynamics.follow(evenly)
+    evenly, (n_actions, n_states) = dynamics.legal / dynamics.legal.sum(0), dynamics.legal.shape
+    slip = kron(eye_array(n_states), np.ones((n_actions, 1)), format="csr") @ dynamics.follow(evenly)
     mean = (evenly * np.where(dynamics.legal, dynamics.reward, 0)).sum(0)
     reward = np.where(dynamics.legal, (1 - epsilon) * np.where(dynamics.legal, dynamics.reward, 0), -np.inf)
     transition = (1 - epsilon) * dynamics.transition + epsilon * slip
@@ -175,19 +206,21 @@ def _slipping(dynamics: Dynamics, evenly: Floats, epsilon: float) -> Dynamics:
     return Dynamics(transition, reward + epsilon * mean, dynamics.ending)
 
 
-def _search(dynamics: Dynamics, duration: Floats) -> Ints:
-    """Return [S] bias-optimal actions, by Veinott's policy iteration (Puterman, section 10.2).
+def _search(dynamics: Dynamics, duration: Floats) -> tuple[Ints, Floats, Floats]:
+    """Return [S] bias-optimal actions, gains and bias, by Veinott's policy iteration (Puterman, section 10.2).
 
     Actions are compared by the gain that they lead to, then by the bias, then by the bias of minus the bias.
     """
-    policy: Ints = dynamics.reward.argmax(0)
-    states = np.arange(len(duration))
+    states, near_1 = np.arange(len(duration)), 1 - 0.1 / max(len(duration), 100)
+    policy, bias = dynamics.reward.argmax(0), np.zeros(len(states))
     # The best policy at a γ near 1 is seldom far off.
     with suppress(TooLarge):
-        policy, _ = policy_iteration(dynamics, 1 - 0.1 / max(len(duration), 100))
-    largest, tried = np.abs(dynamics.reward[dynamics.legal]).max(), set[int]()
-    # The latest policy that no action betters in gain or bias, with its bias and the actions that tie.
-    sound, sound_bias, sound_tied = policy, np.full(len(policy), np.inf), dynamics.legal
+        policy, bias = (dynamics.tangled and by_rough_rounds(dynamics, near_1)) or policy_iteration(
+            dynamics, near_1
+        )
+    largest, tried = np.abs(dynamics.reward).max(where=dynamics.legal, initial=0), set[int]()
+    # The latest policy that no action betters in gain or bias, with its gains and bias, and the actions that tie.
+    sound, sound_tied = (policy, bias, np.full(len(policy), np.inf)), dynamics.legal
     # Only rounding can lead back to an earlier policy.
     while (key := hash(policy.tobytes())) not in tried:
         tried.add(key)
@@ -197,24 +230,24 @@ def _search(dynamics: Dynamics, duration: Floats) -> Ints:
             )
         transition, reward, _ = dynamics.chain(policy)
         chain = Chain(transition, duration, dynamics.tangled)
-        gains, bias = chain.split(reward)
+        latest = _, gains, bias = policy, *chain.split(reward, bias)
         # Among many near ties, the last comparison and the one before would undo each other's rounding for ever.
-        same = bool(np.abs(bias - sound_bias).max() <= SAME * (largest + np.abs(bias).max()))
+        same = bool(np.abs(bias - sound[2]).max() <= SAME * (largest + np.abs(bias).max()))
         tied = sound_tied if same else dynamics.legal
-        for level in range(2 * same, 3):
+        for level in range(2 if same else int(not np.ptp(gains)), 3):
             if level == 2 and not same:
-                sound, sound_bias, sound_tied, same = policy, bias, tied, True
+                sound, sound_tied, same = latest, tied, True
             if np.count_nonzero(tied) == len(states):
                 break
             values = (gains, bias)[level] if level < 2 else chain.split(-bias * duration)[1]
             paid = (0.0, dynamics.reward - gains * duration, -bias * duration)[level]
             choices = replace(dynamics, reward=np.where(tied, paid, -np.inf))
             worth = choices.backup(values, 1)
-            tied = worth >= worth.max(0) - TIE * (largest + np.abs(values).max())
+            tied = worth >= worth.max(0) - (margin := TIE * (largest + np.abs(values).max()))
             if not (kept := tied[policy, states]).all():
                 if len(tried) > PLAIN_ROUNDS:
-                    policy, _ = improve(choices, 1, policy, values)
+                    policy, _ = improve(choices, 1, policy, values, margin)
                 else:
                     policy = np.where(kept, policy, worth.argmax(0))
                 break
-    return sound if same else policy
+    return sound if same else latest

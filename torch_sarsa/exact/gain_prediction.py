@@ -8,7 +8,7 @@ import numpy as np
 
 from torch_sarsa.envs.model.mdp import MDP, Flags, Floats
 from torch_sarsa.errors import InputError
-from torch_sarsa.exact.gain import long_run, restarting, with_restart
+from torch_sarsa.exact.gain import extended, long_run, restarting, with_restart
 from torch_sarsa.exact.graph import traps
 from torch_sarsa.exact.prediction import Prediction, pairs_taken
 
@@ -26,7 +26,7 @@ class GainPrediction(Prediction):
     def in_long_run(cls, model: MDP, policy: Floats, takes: Flags) -> Self:
         exact, pairs = long_run(model, policy), pairs_taken(model, takes)
         reached = pairs.any(-1)
-        label = traps(restarting(model).follow(with_restart(model, policy).T), np.append(~reached, False))
+        label = traps(restarting(model).follow(with_restart(model, policy).T), extended(model, ~reached) > 0)
         if (count := len(np.unique(label[label >= 0]))) > 1:
             raise InputError(
                 f"The policy has {count:,} sets of states that it never leaves, so no one reward rate fits its "

@@ -7,7 +7,15 @@ from numpy.typing import ArrayLike
 
 from torch_sarsa.envs.model.mdp import MDP, Flags, Floats
 from torch_sarsa.exact.chains import Budget, Followed
-from torch_sarsa.exact.gain import Chain, LongRun, best_long_run, has_traps, restarting, with_restart
+from torch_sarsa.exact.gain import (
+    Chain,
+    LongRun,
+    best_long_run,
+    extended,
+    has_traps,
+    restarting,
+    with_restart,
+)
 from torch_sarsa.exact.score import TOLERANCE, Scorer
 
 
@@ -46,7 +54,7 @@ class GainScorer(Scorer):
 
     def _score_greedy(self, policies: Flags, standards: object, budget: Budget) -> dict[str, Floats | Flags]:
         model, dynamics = self.model, self._restarting
-        followed = Followed.of(dynamics, np.append(model.start, 0), with_restart(model, policies), budget)
+        followed = Followed.of(dynamics, extended(model, model.start), with_restart(model, policies), budget)
         chains, duration = followed.chains, (followed.state < model.n_states).astype(np.float64)
         gains = Chain(chains.transition, duration).average(followed.mean(dynamics.reward))
         steps = np.full(len(policies), float(self.stretch))

@@ -44,14 +44,19 @@ def policy_iteration(dynamics: Dynamics, gamma: float, policy: Ints | None = Non
     raise TooLarge(f"Policy iteration has not settled after {MAX_ROUNDS:,} rounds. Try a smaller gamma.")
 
 
-def improve(dynamics: Dynamics, gamma: float, policy: Ints, values: Floats) -> tuple[Ints, Floats]:
+def improve(
+    dynamics: Dynamics, gamma: float, policy: Ints, values: Floats, margin: float = 0
+) -> tuple[Ints, Floats]:
     """Raise a policy's values by sweeps, for as long as that finds better actions and is cheap.
 
     A sweep revisits only the predecessors of states that rose, so news crosses a large grid in a narrow wave.
+
+    Args:
+        margin: by how much the `values` may be wrong. A smaller rise is none.
     """
     policy, values = policy.copy(), values.copy()
-    n_actions, n_states = dynamics.reward.shape
-    floor = magnitude(values, dynamics.reward) - np.abs(values) + 1e-280
+    n_states = dynamics.n_states
+    floor = magnitude(values, dynamics.reward) - np.abs(values) + (1e-280 + margin / TIE)
     active = everything = np.arange(n_states)
     work, patience = 0.0, 1
     while patience and len(active) and work < SWEEPS:
@@ -59,20 +64,19 @@ def improve(dynamics: Dynamics, gamma: float, policy: Ints, values: Floats) -> t
             q = dynamics.backup(values, gamma)
             work += 1
         else:
-            pairs = (np.arange(n_actions)[:, None] * n_states + active).ravel()
-            ahead = (dynamics.transition[pairs] @ values).reshape(n_actions, -1)
-            q = dynamics.reward[:, active] + gamma * ahead
+            q = dynamics.reward[:, active] + gamma * dynamics.ahead(values, active)
             work += (8 * len(active) + 2000) / n_states
         where = slice(None) if active is everything else active
         best, old = q.max(0), values[where]
         bar = best - TIE * (np.abs(best) + floor[where])
         rises = bar > old
-        switches = rises & (bar > q.ravel()[policy[where] * len(active) + everything[: len(active)]])
+        switches = np.flatnonzero(rises)
+        switches = switches[bar[switches] > q[policy[active[switches]], switches]]
         policy[active[switches]] = q[:, switches].argmax(0)
         values[where] = np.where(rises, best, old)
         if not rises.any():
             break
-        patience = (2 if dynamics.tangled else 10) if switches.any() else patience - 1
+        patience = (2 if dynamics.tangled else 10) if len(switches) else patience - 1
         few = not dynamics.tangled and 16 * np.count_nonzero(rises) + 2000 < n_states
-        active = np.unique(dynamics.pairs_into(active[rises]) % n_states) if few else everything
+        active = dynamics.before(active[rises]) if few else everything
     return policy, values

@@ -9,6 +9,7 @@ from scipy.sparse.linalg import LinearOperator, bicgstab, splu
 from torch_sarsa.envs.model.mdp import Flags, Floats, Ints
 from torch_sarsa.exact.errors import TooLarge
 from torch_sarsa.exact.graph import reaching, traps
+from torch_sarsa.exact.products import times
 
 # A relative Bellman error below this is rounding. The values' error is at most this times the horizon.
 ROUNDING = 1e-14
@@ -70,25 +71,27 @@ def iterated(
     Args:
         shrink: stop at this share of the first error, instead of at rounding.
     """
-    leak = 1 - transition @ np.ones(len(reward)) if leak is None else leak
+    step = times(transition)
+    leak = 1 - step(np.ones(len(reward))) if leak is None else leak
     if (total := leak.sum()) <= 0:
         return None
     values, paid, level, sizes = guess - guess.mean(), reward, 0.0, []
     while True:
-        new = transition @ values
+        new = step(values)
         new += paid
         values -= new
         level -= (shift := values.sum() / total)
-        paid = reward - level * leak
-        values, size = new + shift * leak, np.abs(values - shift * leak).max()
+        paid, shifted = reward - level * leak, shift * leak
+        values -= shifted
+        size, values = max(values.max(), -values.min()), np.add(new, shifted, out=shifted)
         sizes.append(size)
-        rounding = ROUNDING * np.abs(new).max()
+        rounding = ROUNDING * max(new.max(), -new.min())
         if size <= max(shrink * sizes[0], rounding / 20):
             return values, level
         if not size < 0.4 * sizes[max(len(sizes) - 6, 0)] and len(sizes) > 6:
             return (values, level) if size <= rounding else None
         for _ in range(2):
-            values = transition @ values
+            values = step(values)
             values += paid
 
 
@@ -153,11 +156,11 @@ def busiest(transition: csr_array, member: Ints, surely: bool = False) -> Ints:
     Args:
         surely: count the visits of a billion steps. Those of a few are cheap, but may gather where the chain seldom is.
     """
-    mass = np.ones(len(member))
+    mass, forward = np.ones(len(member)), transition.T
     if surely:
-        mass = inverse(transition.T.tocsr(), 1e-9)(mass)
+        mass = inverse(forward.tocsr(), 1e-9)(mass)
     for _ in range(64):
-        mass += mass @ transition
+        mass += forward @ mass
     order = np.lexsort((-mass, member))
     return order[np.unique(member[order], return_index=True)[1]]
 

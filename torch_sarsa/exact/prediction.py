@@ -13,7 +13,7 @@ from torch_sarsa.exact.graph import distances
 
 def pairs_taken(model: MDP, takes: Flags, limit: int | None = None) -> Flags:
     """Return [S, A], the pairs that a behaviour comes to within the limit, if it `takes` those of [S, A]."""
-    moves = Dynamics.of(model).follow(takes.T)
+    moves = Dynamics.of(model).graph(takes.T)
     return takes & (distances(moves, model.start > 0) < (limit or np.inf))[:, None]
 
 

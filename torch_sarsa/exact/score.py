@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch_sarsa.envs.model.mdp import MDP, Flags, Floats, Ints
 from torch_sarsa.envs.model.policies import checked
 from torch_sarsa.errors import InputError
+from torch_sarsa.exact.best_return import best_return, check_limit
 from torch_sarsa.exact.chains import Budget, Followed
 from torch_sarsa.exact.dynamics import Dynamics
 from torch_sarsa.exact.errors import Unbounded
@@ -18,7 +19,7 @@ from torch_sarsa.exact.evaluate import fixed_point
 from torch_sarsa.exact.graph import distances, traps
 from torch_sarsa.exact.linear import magnitude
 from torch_sarsa.exact.policies import greedy_actions
-from torch_sarsa.exact.solve import best_return, check_limit, optimal
+from torch_sarsa.exact.solve import optimal
 from torch_sarsa.exact.visits import expected_visits
 
 Entry = TypeVar("Entry", np.bool_, np.float64)
@@ -64,7 +65,7 @@ class Scorer:
         self._standards: dict[float, list[_Standard]] = {}
         near = ever = self._dynamics.reachable(model.start)
         if ever.sum() > limit:
-            near = distances(self._dynamics.follow(self._dynamics.legal), model.start > 0) < limit
+            near = distances(self._dynamics.graph(self._dynamics.legal), model.start > 0) < limit
         self.reachable: Flags = model.mask & near[:, None]
         self.out_of_reach: Flags = ever & ~near
         self.can_end = bool(self._dynamics.ending.T[self.reachable].any())

@@ -1,4 +1,4 @@
-"""The best that can be done on a model: optimal values and policy, and the best return in a time limit."""
+"""The best that can be done on a model: optimal values and policy."""
 
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
@@ -10,11 +10,10 @@ from torch_sarsa.envs.model.arrays import read_only
 from torch_sarsa.envs.model.mdp import MDP, Flags, Floats, Ints
 from torch_sarsa.errors import InputError
 from torch_sarsa.exact.dynamics import Dynamics
-from torch_sarsa.exact.errors import TooLarge, Unbounded
+from torch_sarsa.exact.errors import Unbounded
 from torch_sarsa.exact.graph import reaching
 from torch_sarsa.exact.iteration import TIE, policy_iteration
 from torch_sarsa.exact.linear import magnitude
-from torch_sarsa.exact.sweeps import COMPILING, Sweeps, can_compile
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +43,6 @@ _latest: WeakKeyDictionary[MDP, tuple[float, Optimum]] = WeakKeyDictionary()
 def check_gamma(gamma: float) -> None:
     if not 0 <= gamma <= 1:
         raise InputError(f"gamma must be from 0 to 1, not {gamma}.")
-
-
-def check_limit(limit: int) -> None:
-    if not isinstance(limit, int | np.integer) or limit < 1:
-        raise InputError(f"The time limit must be a whole number of steps, 1 or more, not {limit}.")
 
 
 def optimal(model: MDP, gamma: float) -> Optimum:
@@ -87,72 +81,28 @@ def _optimum(model: MDP, gamma: float) -> Optimum:
     return Optimum(read_only(q.T.copy()), read_only(values), read_only(policy), start_value)
 
 
-def best_return(model: MDP, limit: int, max_work: float = 3e10) -> float:
-    """Return the most undiscounted reward that any policy, even one that watches the clock, can expect.
-
-    Backward induction over `limit` steps. No later step adds more to a value than the most that this step
-    added to any, or less than the least, and none passes the `_ceiling`. It stops once those bounds agree to a
-    relative 1e-10.
-
-    Raises:
-        TooLarge: it has used `max_work` transitions, at about a nanosecond each, and is not done.
-    """
-    check_limit(limit)
-    dynamics = Dynamics.of(model)
-    kept = np.flatnonzero(dynamics.reachable(model.start) & dynamics.legal.any(0))
-    dynamics, start, values = dynamics.among(kept), model.start[kept], np.zeros(len(kept))
-    can_end, ceiling = dynamics.ending.any(), _ceiling(dynamics)
-    cost, step, compiled = dynamics.transition.nnz + dynamics.reward.size + 10_000, 0, None
-
-    def stepped(values: Floats, count: int) -> Floats:
-        for _ in range(count):
-            values = dynamics.backup(values, 1).max(0)
-        return values
-
-    while step < limit:
-        count = min(limit - step, 64 if compiled else 16)
-        previous = (compiled or stepped)(values, count - 1)
-        values, step = (compiled or stepped)(previous, 1), step + count
-        added = values - previous
-        low, high = added.min(), added.max()
-        if can_end:  # The end is a state too, to which nothing is added.
-            low, high = min(low, 0), max(high, 0)
-        so_far, left = (start * values).sum(), limit - step
-        total = so_far + left * np.clip(0, low, high)
-        if min(left * high, ceiling - so_far) - left * low <= 1e-10 * abs(total):
-            break
-        if step * cost > max_work:
-            raise TooLarge(
-                f"The best return within {limit:,} steps is still changing after {step:,} of them, "
-                "and would take too long to find. Try a shorter time limit."
-            )
-        if not compiled and min(step, left) * cost > COMPILING and can_compile(dynamics):
-            compiled = Sweeps(dynamics, 1, in_place=False)
-    return float(total)
-
-
-def _ceiling(dynamics: Dynamics) -> float:
-    """Return a total that no policy exceeds: the most that is paid for each chance of ending, or else 0."""
-    paying = dynamics.reward > 0
-    with np.errstate(divide="ignore", over="ignore"):
-        return float((dynamics.reward[paying] / dynamics.ending[paying]).max(initial=0))
-
-
 def _search(dynamics: Dynamics, gamma: float, allowed: Flags, rests: Flags) -> tuple[Ints, Floats]:
     """Return the best policy of `allowed` pairs, -1 where there are none, and its values.
 
     Taking the [A, S] `rests` for ever earns exactly nothing, so the search treats that as a way to end.
     """
-    stop, may_rest = len(allowed), np.any(rests, axis=0)
-    if gamma < 1 and allowed.any(0).all() and not dynamics.ending.any():
+    idle, may_rest = ~allowed.any(0), np.any(rests, axis=0)
+    if gamma < 1 and not idle.any() and not dynamics.ending.any():
         return policy_iteration(dynamics, gamma)
-    stopping = _with_stop(dynamics, allowed, may_rest | ~allowed.any(0))
+    if gamma < 1:  # Here only states with no action stop, which needs no action of its own.
+        stops = idle & (np.arange(len(allowed)) == 0)[:, None]
+        stopping = replace(
+            dynamics, reward=np.where(stops, 0, dynamics.reward), ending=dynamics.ending + stops
+        )
+    else:
+        stopping = _with_stop(dynamics, allowed, may_rest | idle)
     policy, values = policy_iteration(stopping, gamma)
 
     transition, _, ends = stopping.chain(policy)
-    lingers = reaching(transition, ~reaching(transition, ends & (policy != stop)))
+    stopped = idle | (policy == len(allowed))
+    lingers = reaching(transition, ~reaching(transition, ends & ~stopped))
     margin = TIE * magnitude(values, dynamics.reward)
-    policy = np.where(policy == stop, -1, policy)
+    policy = np.where(stopped, -1, policy)
     policy = np.where(lingers & may_rest & (values <= margin), rests.argmax(0), policy)
     if (lingers & allowed.any(0)).any():
         ties = allowed & (dynamics.backup(values, gamma) >= values - 2 * margin)
@@ -195,7 +145,7 @@ def _gaining_states(model: MDP, dynamics: Dynamics) -> Flags:
         found = policy_iteration(stopping, 1, np.full(model.n_states, model.n_actions))[1] == np.inf
         if not found.any():
             break
-        gaining |= reaching(dynamics.follow(dynamics.legal), found)
+        gaining |= reaching(dynamics.graph(dynamics.legal), found)
         if model.start[gaining].any():
             state = model.states[int(np.argmax(found & dynamics.reachable(model.start)))]
             raise _unbounded(f"from state {state} a policy can collect reward for ever")
@@ -205,13 +155,12 @@ def _gaining_states(model: MDP, dynamics: Dynamics) -> Flags:
 
 def _with_stop(dynamics: Dynamics, allowed: Flags, may_stop: Flags) -> Dynamics:
     """Keep the `allowed` pairs, and add a last action that ends for no reward in the `may_stop` states."""
-    moves, extra = dynamics.transition, dynamics.n_states
-    offsets = np.pad(moves.indptr, (0, extra), "edge")
-    return replace(
-        dynamics,
-        transition=csr_array((moves.data, moves.indices, offsets), (len(offsets) - 1, extra)),
-        reward=np.vstack([np.where(allowed, dynamics.reward, -np.inf), np.where(may_stop, 0, -np.inf)]),
-        ending=np.vstack([dynamics.ending, may_stop]),
+    moves, count = dynamics.transition, dynamics.n_actions
+    offsets = np.insert(moves.indptr, np.arange(count, len(moves.indptr), count), moves.indptr[count::count])
+    return Dynamics(
+        csr_array((moves.data, moves.indices, offsets), (len(offsets) - 1, dynamics.n_states)),
+        np.vstack([np.where(allowed, dynamics.reward, -np.inf), np.where(may_stop, 0, -np.inf)]),
+        np.vstack([dynamics.ending, may_stop]),
     )
 
 
