@@ -90,7 +90,7 @@ class LearnerFactory:
         """The most runs to step together on the CPU, as measured for each kind of learner."""
         if self.space.n_actions > MOST_ACTIONS_IN_LANES:
             return 1
-        return 8 if self.like.lam is not None else 16
+        return 8 if self.like.lam is not None and self.like.values == "tiles" else 16
 
     @property
     def work(self) -> int:
