@@ -51,7 +51,7 @@ def test_a_time_limit_cuts_and_does_not_terminate():
 
 @pytest.mark.parametrize("name", ["log.csv", "log.tsv"])
 def test_the_file_keeps_labels_as_text_and_reads_back(name):
-    task = errand(states=("=1+1", 'a, "b"', "done"))
+    task = errand(states=("=1+1", 'ÿ, "b"', "done"))
     log = ts.collect(task, MIXED, episodes=2000)
     log.export(name)
     again = ts.Log(name)

@@ -88,11 +88,18 @@ class Sample:
 
     def __init__(self, log: Log, gamma: float, rows: Ints | slice = slice(None)) -> None:
         log.check_ends(gamma)
-        self.log, self.gamma, self.rows, self.counts = log, gamma, rows, Counts.of(log, rows)
-        self.block = np.cumsum(np.diff(log.block[rows], prepend=-1) != 0) - 1
+        self.gamma, self.counts, self.pair, self.reward = (
+            gamma,
+            Counts.of(log, rows),
+            log.pair[rows],
+            log.reward[rows],
+        )
+        # A step that terminates leads to one more state, which is worth 0.
+        self.reached = np.where(log.terminated[rows], len(log.states), log.next_state[rows])
+        self.blocks = np.flatnonzero(np.diff(log.block[rows], prepend=-1))
         self.start, self.starts = log.start, math.inf if log.given_start is not None else len(log.first)
         if log.in_whole_episodes:
-            first = log.state[rows][np.diff(self.block, prepend=-1) != 0]
+            first = self.pair[self.blocks] // len(log.actions)
             self.start, self.starts = np.bincount(first, minlength=len(log.start)) / len(first), len(first)
 
     def spread(self, rule: Rule) -> Spread:
@@ -100,12 +107,11 @@ class Sample:
 
         A step's part in the error is its TD error, times how often the rule takes its pair over how often the log did.
         """
-        log, rows, counts, gamma = self.log, self.rows, self.counts, self.gamma
+        pair, counts, gamma = self.pair, self.counts, self.gamma
         chain, typical = Chain(counts, rule, gamma), counts.typical_value(gamma)
         values = chain.values(typical, error=1e-8)
         q, occupancy, seen = counts.backup(values, gamma), chain.occupancy(self.start), counts.visits > 0
-        pair, steps = log.pair[rows], occupancy * ~chain.unknown
-        td_errors = _td_errors(log, rows, values, q, gamma)
+        steps, td_errors = occupancy * ~chain.unknown, self.td_errors(values, q)
         weights = steps[:, None] * chain.policy / counts.visits.clip(1)
         # How often the log took the kept pairs is counted too.
         per_visit = (steps / counts.totals.clip(1))[:, None]
@@ -113,9 +119,9 @@ class Sample:
             1e-300
         )
         gains = per_visit * (np.where(rule.kept, q, chosen[:, None]) - values[:, None])
-        errors = np.bincount(self.block, weights.ravel()[pair] * td_errors + gains.ravel()[pair])
+        errors = np.add.reduceat(weights.take(pair) * td_errors + gains.take(pair), self.blocks)
         # A pair's own mean hides one step's worth of its spread, which is all of it if it has only one step.
-        pooled = td_errors @ td_errors / max(1, len(pair) - int(seen.sum()))
+        pooled = np.einsum("t,t", td_errors, td_errors) / max(1, len(pair) - int(seen.sum()))
         hidden = (weights - per_visit * rule.kept)[seen] * math.sqrt(pooled)
         mean = float(self.start @ values)
         of_starts = np.sqrt(self.start / self.starts) * (values - mean)
@@ -123,11 +129,11 @@ class Sample:
         span = float(np.ptp(np.append(q[seen], typical)))
         return Spread(mean, np.concatenate([errors, hidden, of_starts]), unknown, span, len(errors))
 
-
-def _td_errors(log: Log, rows: Ints | slice, values: Floats, q: Floats, gamma: float) -> Floats:
-    targets = log.reward[rows] + gamma * ~log.terminated[rows] * values[log.next_state[rows]]
-    td_errors: Floats = targets - q.ravel()[log.pair[rows]]
-    return td_errors
+    def td_errors(self, values: Floats, q: Floats) -> Floats:
+        td_errors: Floats = (
+            np.append(self.gamma * values, 0).take(self.reached) + self.reward - q.take(self.pair)
+        )
+        return td_errors
 
 
 def confounded(log: Log, gamma: float) -> bool:
@@ -142,9 +148,9 @@ def confounded(log: Log, gamma: float) -> bool:
     x = log.propensity - (total(log.propensity) / visits.clip(1))[log.pair]
     if not (tested := (visits >= FEWEST_STEPS) & (total(x**2) > 1e-6 * visits)).any():
         return False
-    counts = Counts.of(log)
+    counts = (sample := Sample(log, gamma)).counts
     values = Chain(counts, as_rule(log, None), gamma).values(counts.typical_value(gamma), error=1e-8)
-    y = _td_errors(log, slice(None), values, counts.backup(values, gamma), gamma)
+    y = sample.td_errors(values, counts.backup(values, gamma))
     variance = np.maximum(total((x * y) ** 2), total(x**2) * total(y**2) / visits.clip(1))
     # The margin is wide, as a behaviour that learned from the outcomes raises z² a little.
     return bool((total(x * y) ** 2 / variance.clip(1e-300))[tested].sum() > 3 * tested.sum() + 20)

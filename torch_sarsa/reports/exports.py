@@ -1,5 +1,6 @@
 """The files that users ask for by name. The name's ending chooses the format."""
 
+import codecs
 import csv
 import io
 import json
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from torch_sarsa.envs.logs.log import Log
 from torch_sarsa.envs.logs.reading import EXPORTED
@@ -42,7 +44,9 @@ EARLIER_EXPORT = {
     ".gif": b"GIF8.{,1000}" + CREATOR.encode(),
 }
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
-MOST_READ = 2**26
+MOST_READ, ROWS_AT_ONCE = 2**26, 10_000
+# No UTF-8 has this byte.
+PADDING = b"\xff"
 
 
 def check_export(path: Path | None, suffixes: Sequence[str]) -> None:
@@ -95,20 +99,37 @@ def export_log(path: str | os.PathLike[str], log: Log) -> None:
     check_log_file(path := Path(path))
     delimiter = DELIMITERS[path.suffix.lower()]
 
-    def cells(name: str) -> list[str]:
-        distinct, index = np.unique(getattr(log, name), return_inverse=True)
-        if not (labels := {"state": log.states, "action": log.actions, "next_state": log.states}.get(name)):
-            return np.array([repr(x + 0) for x in distinct.tolist()], object)[index].tolist()  # type: ignore[no-any-return]
-        texts = [as_text(labels[i], delimiter) for i in distinct.tolist()]
-        quoted = ['"' + x.replace('"', '""') + '"' if re.search('[,\t\r\n"]', x) else x for x in texts]
-        return np.array(quoted, object)[index].tolist()  # type: ignore[no-any-return]
+    def cells(name: str) -> tuple[NDArray[np.uint8], NDArray[np.intp]]:
+        """Return a row of bytes for each distinct cell of a column, and which of them each step has."""
+        column, end = getattr(log, name), "\r\n" if name == EXPORTED[-1] else delimiter
+        distinct, index = _distinct(column)
+        if labels := {"state": log.states, "action": log.actions, "next_state": log.states}.get(name):
+            texts = [as_text(labels[i], delimiter) for i in distinct.tolist()]
+            texts = ['"' + x.replace('"', '""') + '"' if re.search('[,\t\r\n"]', x) else x for x in texts]
+        else:
+            texts = [repr(x + 0) for x in distinct.tolist()]
+        encoded = [(text + end).encode() for text in texts]
+        width = max(map(len, encoded))
+        padded = np.frombuffer(b"".join([x.ljust(width, PADDING) for x in encoded]), np.uint8)
+        return padded.reshape(-1, width), index
 
-    rows = chain([EXPORTED], zip(*map(cells, EXPORTED), strict=True), [()])
-    write_export(path, _encoded("\r\n".join(map(delimiter.join, rows))))
+    columns, parts = list(map(cells, EXPORTED)), [f"{delimiter.join(EXPORTED)}\r\n".encode()]
+    for first in range(0, len(log), ROWS_AT_ONCE):
+        rows = np.hstack([table.take(index[first : first + ROWS_AT_ONCE], 0) for table, index in columns])
+        parts.append(rows.tobytes().translate(None, PADDING))
+    write_export(path, _marked(b"".join(parts)))
 
 
-def _columns(view: PolicyView, actions: Sequence[str]) -> tuple[dict[str, list[Any]], list[list[Any]]]:
-    """Return the `action`, `value` and `ties` of each state, and its row of q. What is absent is None."""
+def _distinct(column: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """Like `np.unique` with its inverse, but without sorting indices or flags."""
+    if column.dtype == float:
+        return np.unique(column, return_inverse=True)
+    seen = np.bincount(column) > 0
+    return np.flatnonzero(seen), (seen.cumsum() - 1).take(column)
+
+
+def _columns(view: PolicyView, actions: Sequence[str]) -> tuple[dict[str, list[Any]], NDArray[Any]]:
+    """Return the `action`, `value` and `ties` of each state, and [S, A] q. What is absent is None."""
     acts, first = view.best.any(-1), view.best.argmax(-1)
     # Exact values that are equal in truth may differ by rounding.
     taken = np.take_along_axis(view.q, first[:, None], -1)
@@ -120,14 +141,13 @@ def _columns(view: PolicyView, actions: Sequence[str]) -> tuple[dict[str, list[A
         "value": values.tolist(),
         "ties": (view.best | alike).sum(-1).tolist(),
     }
-    return columns, np.where(view.legal, view.q.astype(object), np.array(None)).tolist()
+    return columns, np.where(view.legal, view.q.astype(object), np.array(None))
 
 
-def _drawn(view: PolicyView) -> list[list[float]] | None:
-    """Return the probabilities of a policy that draws its actions, unless its ties already say how."""
-    return (
-        view.policy.tolist() if view.chances is not None and ((view.policy > 0).sum(-1) > 1).any() else None
-    )
+def _drawn(view: PolicyView) -> NDArray[Any]:
+    """Return [S, A] probabilities, or no columns unless the policy draws in a way that its ties do not tell."""
+    draws = view.chances is not None and ((view.policy > 0).sum(-1) > 1).any()
+    return view.policy if draws else np.empty((len(view.q), 0))
 
 
 def _edges(view: PolicyView) -> list[list[float]]:
@@ -147,17 +167,17 @@ def _table(view: PolicyView, delimiter: str) -> bytes:
     cells = np.unravel_index(np.arange(len(q)), view.cells.bins) if view.cells else ()
     for d, (edges, cell) in enumerate(zip(_edges(view), cells, strict=True)):
         columns |= {f"low_{d}": [edges[i] for i in cell], f"high_{d}": [edges[i + 1] for i in cell]}
-    for kind, rows in (("q", q), ("p", _drawn(view) or [])):
+    for kind, rows in (("q", q), ("p", _drawn(view))):
         names = (as_text(f"{kind}_{action}", delimiter) for action in view.actions)
-        columns |= dict(zip(names, map(list, zip(*rows, strict=True)), strict=False))
+        columns |= dict(zip(names, rows.T.tolist(), strict=False))
     writer = csv.writer(text := io.StringIO(), delimiter=delimiter)
-    writer.writerows([columns, *zip(*columns.values(), strict=True)])
-    return _encoded(text.getvalue())
+    writer.writerows(chain([list(columns)], zip(*columns.values(), strict=True)))
+    return _marked(text.getvalue().encode())
 
 
-def _encoded(text: str) -> bytes:
+def _marked(text: bytes) -> bytes:
     # Excel reads a file as UTF-8 only if it starts with a byte order mark.
-    return text.encode("ascii" if text.isascii() else "utf-8-sig")
+    return text if text.isascii() else codecs.BOM_UTF8 + text
 
 
 def _json(view: PolicyView) -> bytes:
@@ -167,11 +187,11 @@ def _json(view: PolicyView) -> bytes:
         columns["seen"] = view.seen.tolist()
     columns["q"] = [
         {action: _finite(value) for action, value in zip(view.actions, row, strict=True) if value is not None}
-        for row in q
+        for row in q.tolist()
     ]
-    if drawn := _drawn(view):
+    if (drawn := _drawn(view)).size:
         columns["p"] = [
-            {action: p for action, p in zip(view.actions, row, strict=True) if p} for row in drawn
+            {action: p for action, p in zip(view.actions, row, strict=True) if p} for row in drawn.tolist()
         ]
     entries = (dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True))
     document = {
