@@ -50,11 +50,23 @@ def inventory(room: int) -> ts.MDP:
     return ts.MDP.from_outcomes(binom.pmf(demand, 19, 0.5), stock - sold, reward, start=0)
 
 
+def dense(states: int, actions: int) -> ts.MDP:
+    """Every action can lead to every state."""
+    random = np.random.default_rng(0)
+    weights = random.random((actions, states, states))
+    return ts.MDP.from_arrays(weights / weights.sum(-1, keepdims=True), random.normal(size=(states, actions)))
+
+
 # A γ of None is the average reward.
 CASES: dict[str, tuple[Callable[[], ts.MDP], list[float | None]]] = {
     "random, 50,000 x 10 x 10": (partial(random_mdp, 50_000, 10, 10, 0), [0.99, None]),
     "random, 100,000 x 4 x 2": (partial(random_mdp, 100_000, 4, 2, 0), [0.999]),
     "random, 2,000 x 50 x 30": (partial(random_mdp, 2_000, 50, 30, 0), [0.95]),
+    "random, 10,000 x 100 x 3": (partial(random_mdp, 10_000, 100, 3, 0), [0.95, None]),
+    "random, 1,000 x 10 x 5": (partial(random_mdp, 1_000, 10, 5, 0), [0.99, None]),
+    "random, 20 x 3 x 3": (partial(random_mdp, 20, 3, 3, 0), [0.95]),
+    "dense, 1,000 x 4": (partial(dense, 1_000, 4), [0.95, None]),
+    "map 40x40": (partial(field, 40, step_reward=-1, slip=0.2), [0.99]),
     "map 300x300": (partial(field, 300, step_reward=-1, slip=0.2), [0.9, 0.99]),
     "lake 200x200": (partial(field, 200, "*", 0.1, slip=0.2), [0.98]),
     "maze 119x119": (partial(maze, 60, step_reward=-1, slip=0.1), [0.99]),
@@ -113,7 +125,7 @@ def solving() -> None:
                 assert -1e-10 * float(answer.values.abs().max()) <= gap.min() and loss <= 1e-5, name
             label, own = f"{name}, {f'γ {gamma}' if gamma else 'average'}", min(times)
             print(
-                f"  {label:38}{times[0]:8.3f}{own:8.3f}{seconds:8.3f} {method:13}"
+                f"  {label:38}{times[0]:8.4f}{own:8.4f}{seconds:8.4f} {method:13}"
                 f"{seconds / own:6.1f}x{(load + seconds) / own:8.1f}x{loss:10.0e}",
                 flush=True,
             )

@@ -1,5 +1,7 @@
 """Large models take other ways to the same answers: compiled sweeps on maps, and iterating on tangles."""
 
+import multiprocessing
+
 import numpy as np
 import pytest
 from small_models import dense, dense_chain, model_of, random_model
@@ -123,6 +125,19 @@ def test_iterated_values_agree_with_a_dense_solve(ending, gamma):
     if gamma < 1:
         np.testing.assert_allclose(optimal(model, gamma).values, expected, rtol=1e-9)
         np.testing.assert_allclose(optimal(model, gamma).q.max(1), expected, rtol=1e-9)
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="nothing forks here")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_process_solves_without_its_parents_threads():
+    rng, shape = np.random.default_rng(0), (2000, 10, 30)
+    model = MDP.from_outcomes(np.full(shape, 1 / 30), rng.integers(2000, size=shape), rng.normal(size=shape))
+    optimal(model, 0.5)
+    child = multiprocessing.get_context("fork").Process(target=optimal, args=(model, 0.9), daemon=True)
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
 
 
 def test_iterated_fixed_point_is_the_value_of_its_own_policy():
