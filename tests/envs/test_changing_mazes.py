@@ -74,6 +74,20 @@ def test_a_lasting_part_starts_as_reset_gives_it_and_then_goes_on():
         ts.solve(Tiring())
 
 
+@pytest.mark.parametrize("options", [{}, {"horizon": 2}])
+def test_each_episode_of_a_fixed_policy_begins_with_nothing_left_over(options):
+    job = {"episodes": 5000, **options}
+
+    assert ts.evaluate(Tiring(), "random", **job).mean == 110
+    assert set(ts.collect(Tiring(), "random", **job).reward) == {110}
+
+
+def test_each_stretch_of_a_long_run_begins_with_nothing_left_over():
+    found = ts.evaluate(Tiring(), "random", episodes=5000, average_reward=True)
+
+    assert found.mean == 110 - (10_000 - 1) / 2
+
+
 def test_a_lasting_part_must_exist():
     with pytest.raises(ts.InputError, match="none is named 'wage'"):
         ts.train(type("Misspelt", (Tiring,), {"lasting": ("wage",)})())

@@ -21,6 +21,7 @@ from torch_sarsa.envs.generators import Generators
 from torch_sarsa.envs.model.mdp import Floats
 from torch_sarsa.envs.policy.acting import Batched, Chances, GreedyOnModule, OneByOne, chances_of
 from torch_sarsa.envs.policy.reading import Fixed
+from torch_sarsa.envs.simulator.stepping import SimulatorEnvironment
 from torch_sarsa.envs.stepping.environment import Environment
 from torch_sarsa.envs.stepping.live import LiveEnvironment, LiveStepper
 from torch_sarsa.envs.stepping.wrappers import ContinuingEnvironment
@@ -100,8 +101,11 @@ class Episodes(State):
         luck.a, luck.b, luck.c, luck.d, choices.a, choices.b, choices.c, choices.d = words
         self.zero("value", "total", "length", "illegal")
         self.weight = torch.ones_like(self.weight)
+        # An episode owes nothing to the one that its run happened to play before.
         if isinstance(self.env, ContinuingEnvironment):
             self.env.zero("goes_on")
+        if isinstance(inner := self.env.unwrapped, SimulatorEnvironment) and inner.begun is not None:
+            inner.zero("begun")
         self.observation = self.env.reset(luck).to(self.observation.dtype)
 
     def _step(self) -> None:
@@ -150,14 +154,8 @@ class Player(ExitStack):
         self.enter_context(Generators(seed))
         self.fused = not task.obstacle and _can_fuse(chances, task)
         size = sum(tensor.nbytes for tensor in task.environment(1, torch.float64).tensors().values())
-        enough = (
-            MOST_LIVE
-            if task.live
-            else RUNS_A_THREAD * torch.get_num_threads()
-            if self.fused
-            else MOST_AT_ONCE
-        )
-        most = min(enough, MOST_AT_ONCE)
+        enough = RUNS_A_THREAD * torch.get_num_threads() if self.fused else MOST_AT_ONCE
+        most = min(MOST_LIVE if task.live else enough, MOST_AT_ONCE)
         self.runs = runs = max(1, min(wanted, most, task.max_copies, BATCH_BYTES // size))
         # These do not depend on how many episodes are wanted, so that one kernel serves for any number.
         each, steps = 1 if task.live else MOST_IN_BATCH // most, STEPS_A_CALL // most
@@ -254,9 +252,8 @@ def record_episodes(
 
         def joined(column: int) -> NDArray[Any]:
             dtype = np.int64 if buffers[column].dtype == np.int32 else None
-            return np.concatenate([kept[column][at] for _, kept, at in pieces], dtype=dtype)[
-                : int(min(steps, total))
-            ]
+            whole = np.concatenate([kept[column][at] for _, kept, at in pieces], dtype=dtype)
+            return whole[: int(min(steps, total))]
 
         if overruled := int(episodes.overruled.sum()):
             warnings.warn(OVERRULED.format(overruled), stacklevel=1)
