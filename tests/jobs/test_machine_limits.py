@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import psutil
@@ -9,8 +10,10 @@ import pytest
 import torch
 
 import torch_sarsa as ts
+from learning_checks import threads
 from torch_sarsa.engine.llvm.compile import CpuKernel
 from torch_sarsa.machine import limits
+from torch_sarsa.machine.torch_defaults import torch_threads
 
 V2 = "30 23 0:26 / /sys/fs/cgroup rw shared:4 - cgroup2 cgroup2 rw,nsdelegate"
 V1 = """22 1 8:1 / / rw - ext4 /dev/sda1 rw
@@ -112,6 +115,30 @@ def test_kernels_get_no_more_threads_than_the_quota_unless_asked(pretend, monkey
         assert (used, torch.get_num_threads()) == ([3, 7], 7)
     finally:
         torch.set_num_threads(before)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere torch may not show OpenMP's functions")
+def test_a_job_on_one_thread_leaves_other_python_threads_theirs():
+    seen = set()
+
+    class Looking(ts.ValueLearner):
+        def learn(self, step, rng):
+            with ThreadPoolExecutor(1) as newcomer:
+                seen.add((torch.get_num_threads(), newcomer.submit(torch.get_num_threads).result()))
+            return step.reward
+
+    with threads(3):
+        ts.train("cliff", algo=Looking, runs=1, steps=2, engine="eager")
+        assert torch.get_num_threads() == 3
+
+    assert (1, 3) in seen and {other for _, other in seen} == {3}
+
+
+def test_threads_come_back_after_an_error():
+    with threads(3):
+        with pytest.raises(ZeroDivisionError), torch_threads(1):
+            raise ZeroDivisionError
+        assert torch.get_num_threads() == 3
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces it")

@@ -1,10 +1,11 @@
 """Keeps the public functions and classes apart from torch's global defaults, which are the caller's."""
 
+import ctypes
 import inspect
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cached_property, wraps
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, cached_property, wraps
 from typing import ParamSpec, TypeVar
 
 import torch
@@ -47,13 +48,35 @@ def methods_with_own_defaults(cls: C) -> C:
 
 @contextmanager
 def torch_threads(count: int | None) -> Iterator[None]:
-    """Let torch use so many threads for a while, or as many as before."""
+    """Let torch use so many threads for a while, or as many as before. Other Python threads keep their own number."""
     before = torch.get_num_threads()
-    torch.set_num_threads(count or before)
     try:
+        _set_threads(count or before)
         yield
     finally:
-        torch.set_num_threads(before)
+        _set_threads(before)
+
+
+def _set_threads(count: int) -> None:
+    for setter in _thread_setters():
+        setter(count)
+
+
+@cache
+def _thread_setters() -> list[Callable[[int], object]]:
+    """Return OpenMP's and MKL's own functions where torch shows them, as those affect only the calling thread.
+
+    `torch.set_num_threads` also gives its number for good to any thread that first uses torch meanwhile.
+    """
+    with suppress(OSError, AttributeError):
+        library, before = ctypes.PyDLL(torch._C.__file__), torch.get_num_threads()
+        library.omp_set_num_threads(before + 1)
+        obeyed = torch.get_num_threads() != before
+        library.omp_set_num_threads(before)
+        if obeyed:
+            mkl = [library.MKL_Set_Num_Threads_Local] if torch.backends.mkl.is_available() else []
+            return [library.omp_set_num_threads, *mkl]
+    return [torch.set_num_threads]
 
 
 def _extra_threads() -> int:
