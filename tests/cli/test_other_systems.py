@@ -112,4 +112,5 @@ def test_setup_passes_over_a_python_without_torch_and_finds_the_scripts_of_windo
         "py -3.14 -m venv .venv",
         f"{install} --no-deps --index-url INDEX torch",
         f"{install} --editable .",
+        ".venv/Scripts/python -m compileall -q torch_sarsa",
     ]
