@@ -1,6 +1,8 @@
 """The exact gain and bias, against every policy in turn and against a linear program."""
 
-from itertools import product
+from fractions import Fraction
+from itertools import accumulate, product
+from operator import mul
 
 import numpy as np
 import pytest
@@ -8,7 +10,9 @@ from scipy.optimize import linprog
 
 import torch_sarsa as ts
 from endless_tasks import ROBOT, certain, river, shop
-from torch_sarsa.exact.gain import has_traps
+from torch_sarsa.exact import precise
+from torch_sarsa.exact.errors import TooLarge
+from torch_sarsa.exact.gain import extended, has_traps, restarting
 from torch_sarsa.exact.gain_score import GainScorer
 
 
@@ -102,6 +106,98 @@ def test_rounding_in_the_gains_of_a_long_walk_leads_into_no_worse_loop(seed):
 
     assert ((dense(model)[0] @ answer.gains.numpy()).max(1) < answer.gains.numpy() + 1e-9).all()
     assert answer.q.max(1).values.numpy() == pytest.approx(answer.bias.numpy(), abs=1e-6)
+
+
+def valleys(size, drift=0.9):
+    """A walk that drifts to the nearer end, whichever of two actions it takes. The right half pays more."""
+    rng, (state, _, right) = np.random.default_rng(size), np.indices((size, 2, 2))
+    outward = drift + rng.uniform(-0.05, 0.05, (size, 2, 1))
+    chance = np.where(right == (state >= size // 2), outward, 1 - outward)
+    reward = rng.random((size, 2, 1)) + (state >= size // 2)
+    return ts.MDP.from_outcomes(chance, (state + 2 * right - 1).clip(0, size - 1), reward, start=0)
+
+
+def in_fractions(model, policy):
+    """Return a walk's gain and bias by detailed balance, and how much more than the gain any action offers."""
+    exact, (P, r) = np.frompyfunc(Fraction, 1, 1), dense(model)
+    up, down = exact(np.diagonal(P, 1, 0, 2).T), exact(np.diagonal(P, -1, 0, 2).T)
+    policy, r = exact(policy) / exact(policy).sum(1, keepdims=True), exact(r)
+    rising, falling, paid = (policy[:-1] * up).sum(1), (policy[1:] * down).sum(1), (policy * r).sum(1)
+    share = np.array(list(accumulate(rising / falling, mul, initial=1)))
+    gain = share @ paid / share.sum()
+    steps = np.cumsum(share * (gain - paid))[:-1] / (share[:-1] * rising)
+    bias = np.append(0, np.cumsum(steps))
+    r[:-1] += up * steps[:, None]
+    r[1:] -= down * steps[:, None]
+    return float(gain), (bias - share @ bias / share.sum()).astype(float), (r - gain).astype(float)
+
+
+@pytest.mark.parametrize("epsilon", [0, 0.25])
+@pytest.mark.parametrize("size", [12, 16, 20, 30, 90])
+def test_valleys_that_take_ages_to_leave_have_their_exact_gain_bias_and_policy(size, epsilon):
+    answer = ts.solve(model := valleys(size), average_reward=True, epsilon=epsilon)
+    given = ts.solve(model, average_reward=True, policy=answer.probabilities)
+    gain, bias, offers = in_fractions(model, answer.probabilities.numpy())
+
+    assert answer.policy.tolist() == offers.argmax(1).tolist()
+    for found in (answer, given):
+        assert found.gains.numpy() == pytest.approx(gain, rel=1e-13)
+        assert found.bias.numpy() == pytest.approx(bias, abs=1e-10 * np.abs(bias).max())
+
+
+def test_greedy_gains_are_exact_across_such_valleys():
+    model, q = valleys(60), np.random.default_rng(0).random((3, 60, 2))
+    gains = [in_fractions(model, np.eye(2)[each.argmax(1)])[0] for each in q]
+
+    assert GainScorer(model, 200).score(q, 1)["greedy_gain"] == pytest.approx(gains, rel=1e-13)
+
+
+def test_a_better_gain_is_found_at_the_end_of_a_climb_that_succeeds_once_in_1e20():
+    rows = [(s, 0, to, p, 0) for s in range(20) for to, p in [(s + 1, 0.1), (0, 0.9)]]
+    model = ts.MDP.from_rows(*zip(*rows, (0, 1, 0, 1, 1), (20, 0, 20, 1, 2), strict=True), start=0)
+    answer = ts.solve(model, average_reward=True)
+
+    # The climb takes 10 + 100 + ... + 1e20 steps, and each falls short of the gain by 2.
+    assert (answer.gain, answer.start_value) == pytest.approx((2, -2e21 / 9), rel=1e-12)
+
+
+def test_long_decimals_agree_with_floats_where_those_are_enough():
+    for model in map(random_model, range(60)):
+        dynamics, expected = restarting(model), ts.solve(model, average_reward=True)
+        found = precise.precise_search(dynamics, extended(model, np.ones(5)), dynamics.legal.argmax(0))
+        assert np.array(found[1:])[:, :5] == pytest.approx(
+            np.array([expected.gains, expected.bias]), abs=1e-9
+        )
+
+
+def test_a_bias_beyond_float64_or_beyond_the_work_allowed_is_refused(monkeypatch):
+    with pytest.raises(TooLarge, match="Try a gamma below 1"):
+        ts.solve(valleys(700), average_reward=True, policy="random")
+    monkeypatch.setattr(precise, "MOST_TERMS", 1000)
+    with pytest.raises(TooLarge, match="Try a gamma below 1"):
+        ts.solve(valleys(90), average_reward=True)
+    assert set(GainScorer(valleys(90), 200).score(np.zeros((1, 90, 2)), 1)) == {
+        "greedy_return",
+        "greedy_steps",
+        "greedy_gain",
+    }
+
+
+def test_a_huge_penalty_that_is_never_paid_hides_no_difference():
+    model = certain([[(0, 1), (1, 0), (0, -1e15)], [(0, 2.0001)]])
+    scores = GainScorer(model, 200).score(np.eye(3)[[[2, 0], [0, 0], [1, 0]]], 1)
+
+    assert ts.solve(model, average_reward=True).gain == pytest.approx(1.00005, rel=1e-14)
+    assert scores["optimal"].tolist() == [0, 0, 1]
+
+
+def test_a_tiny_gain_is_better_than_none():
+    rows = [(s, 0, to, p, s == 11) for s in range(12) for to, p in [((s + 1) % 12, 0.1), (0, 0.9)]]
+    model = ts.MDP.from_rows(*zip(*rows, (0, 1, 0, 1, False), strict=True), start=0)
+    q = np.zeros((2, 12, 2))
+    q[:, 0] = np.eye(2)
+
+    assert GainScorer(model, 200).score(q, 1)["optimal"].tolist() == [1, 0]
 
 
 def test_a_given_policy_and_the_best_exploring_one_are_valued_exactly():

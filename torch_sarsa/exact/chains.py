@@ -21,14 +21,15 @@ class Budget:
     """Work that may still be done, in transitions followed: about a nanosecond each."""
 
     left: float
+    refusal: str = (
+        "These policies wander over too many states for too long to be scored exactly. "
+        "Play them instead, or try a shorter time limit."
+    )
 
     def spend(self, work: float) -> None:
         self.left -= work
         if self.left < 0:
-            raise TooLarge(
-                "These policies wander over too many states for too long to be scored exactly. "
-                "Play them instead, or try a shorter time limit."
-            )
+            raise TooLarge(self.refusal)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,12 +6,12 @@ Each recurrent class has its own gain.
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array, diags_array, eye_array, kron
+from scipy.sparse import csr_array, eye_array, kron
 
 from torch_sarsa.envs.model.mdp import MDP, Flags, Floats, Ints
 from torch_sarsa.exact.dynamics import Dynamics
@@ -19,12 +19,17 @@ from torch_sarsa.exact.errors import TooLarge
 from torch_sarsa.exact.first_guess import by_rough_rounds
 from torch_sarsa.exact.graph import reached, traps
 from torch_sarsa.exact.iteration import MAX_ROUNDS, improve, policy_iteration
-from torch_sarsa.exact.linear import Solver, busiest, chain_values, inverse, iterated
+from torch_sarsa.exact.linear import ROUNDING, Solver, busiest, iterated, until_reaching
+from torch_sarsa.exact.precise import precise_search, precise_split
 
-# Numbers that differ by less than this share of the largest of their kind are equal.
-TIE = 1e-11
+# Actions tie if they differ by less than these shares of the policy's largest reward and of the largest value.
+TIE, NOISE = 1e-11, 1e-13
 # The same for the bias of two policies, in which ties add up along the way.
 SAME = 1e-8
+# The share of that reward by which an action may still look better in an answer. It bounds the error of the gain.
+SURE = 1e-8
+# The longest trips, in steps, that float64 can sum over.
+SLOW = 1e9
 # A round carries news only one step. After so many, sweeps carry it further.
 PLAIN_ROUNDS = 5
 
@@ -116,15 +121,20 @@ class Chain:
     def __init__(self, transition: csr_array, duration: Floats, mixing: bool = False) -> None:
         self.transition, self.duration, self.mixing = transition, duration, mixing
 
+    @property
+    def slow(self) -> Flags:
+        """[S], the states whose trips home are too long for the answers so far to be trusted."""
+        return np.zeros(len(self.duration), bool) if self.mixing else ~(np.abs(self._trips[2]) < SLOW)
+
     def average(self, reward: Floats) -> Floats:
         """Return the [S] reward per step in the long run: in a class, a round trip's over its length."""
         if found := self._iterated(reward):
             return np.full(len(reward), found[1])
         home, until_home, length = self._trips
-        rates = until_home(reward)[home] / length
-        # Measured from one class's rate, a chain with no other needs no solving.
-        excess = np.bincount(home, rates - rates[0], len(reward))
-        return np.asarray(rates[0] + until_home(self.transition @ excess))
+        rates = until_home(reward)[home] / length[home]
+        if not np.ptp(rates):
+            return np.full(len(reward), rates[0])
+        return until_home(self.transition @ np.bincount(home, rates, len(reward)))
 
     def split(self, reward: Floats, guess: Floats | None = None) -> tuple[Floats, Floats]:
         """Return the gains and the bias, [S] each. A `guess` at the bias may be off by any constant."""
@@ -141,16 +151,14 @@ class Chain:
 
     @cached_property
     def _trips(self) -> tuple[Ints, Solver, Floats]:
-        """The homes, what sums a reward until one of them is reached, and the lengths of their round trips."""
+        """The homes, what sums a reward until one of them is reached, and the [S] steps that this takes."""
         transition, size = self.transition, len(self.duration)
         label = traps(transition, np.zeros(size, bool))
         recurrent = np.flatnonzero(label >= 0)
         for surely in (False, True):
             home = recurrent[busiest(transition[recurrent][:, recurrent], label[recurrent], surely)]
-            trip = transition @ diags_array(1.0 - np.bincount(home, minlength=size))
-            until_home = partial(chain_values, trip, solve=inverse(trip))
-            length = until_home(self.duration)[home]
-            if ((length > 0) & (length < 10 * size)).all():
+            length = (until_home := until_reaching(transition, home))(self.duration)
+            if ((length[home] > 0) & (length[home] < 10 * size)).all():
                 break
         return home, until_home, length
 
@@ -160,7 +168,10 @@ def long_run(model: MDP, policy: Floats) -> LongRun:
     dynamics, weights = restarting(model), with_restart(model, policy).T
     reward = (weights * np.where(dynamics.legal, dynamics.reward, 0)).sum(0)
     chain = Chain(dynamics.follow(weights), _duration(model), dynamics.tangled)
-    return _with_q(model, policy, *chain.split(reward))
+    found = chain.split(reward)
+    if chain.slow.any():
+        found = precise_split(chain.transition, reward, chain.duration)
+    return _with_q(model, policy, *found)
 
 
 def best_long_run(model: MDP, epsilon: float = 0) -> LongRun:
@@ -180,7 +191,7 @@ def best_long_run(model: MDP, epsilon: float = 0) -> LongRun:
     found = _with_q(model, policy, gains, bias)
     if epsilon or not np.ptp(gains):
         return found
-    loses = dynamics.ahead(gains) < gains - TIE * np.abs(model.reward).max()
+    loses = dynamics.ahead(gains) < gains - TIE * np.abs(dynamics.chain(chosen)[1]).max()
     return replace(found, q=np.where(loses.T[:size], -np.inf, found.q))
 
 
@@ -218,9 +229,9 @@ def _search(dynamics: Dynamics, duration: Floats) -> tuple[Ints, Floats, Floats]
         policy, bias = (dynamics.tangled and by_rough_rounds(dynamics, near_1)) or policy_iteration(
             dynamics, near_1
         )
-    largest, tried = np.abs(dynamics.reward).max(where=dynamics.legal, initial=0), set[int]()
     # The latest policy that no action betters in gain or bias, with its gains and bias, and the actions that tie.
     sound, sound_tied = (policy, bias, np.full(len(policy), np.inf)), dynamics.legal
+    tried = set[int]()
     # Only rounding can lead back to an earlier policy.
     while (key := hash(policy.tobytes())) not in tried:
         tried.add(key)
@@ -229,10 +240,12 @@ def _search(dynamics: Dynamics, duration: Floats) -> tuple[Ints, Floats, Floats]
                 f"Policy iteration has not settled after {MAX_ROUNDS:,} rounds. Try a gamma below 1."
             )
         transition, reward, _ = dynamics.chain(policy)
-        chain = Chain(transition, duration, dynamics.tangled)
+        chain, largest = Chain(transition, duration, dynamics.tangled), np.abs(reward).max()
         latest = _, gains, bias = policy, *chain.split(reward, bias)
         # Among many near ties, the last comparison and the one before would undo each other's rounding for ever.
         same = bool(np.abs(bias - sound[2]).max() <= SAME * (largest + np.abs(bias).max()))
+        if not same:
+            doubtful = bool(chain.slow.any())
         tied = sound_tied if same else dynamics.legal
         for level in range(2 if same else int(not np.ptp(gains)), 3):
             if level == 2 and not same:
@@ -243,11 +256,28 @@ def _search(dynamics: Dynamics, duration: Floats) -> tuple[Ints, Floats, Floats]
             paid = (0.0, dynamics.reward - gains * duration, -bias * duration)[level]
             choices = replace(dynamics, reward=np.where(tied, paid, -np.inf))
             worth = choices.backup(values, 1)
-            tied = worth >= worth.max(0) - (margin := TIE * (largest + np.abs(values).max()))
+            best, size = worth.max(0), np.abs(values).max()
+            tied = worth >= best - (margin := TIE * largest + NOISE * size)
+            if level == 1:
+                doubtful |= (best - bias).max() + 1e-16 * size > SURE * largest
             if not (kept := tied[policy, states]).all():
                 if len(tried) > PLAIN_ROUNDS:
                     policy, _ = improve(choices, 1, policy, values, margin)
                 else:
                     policy = np.where(kept, policy, worth.argmax(0))
                 break
-    return sound if same else latest
+    found = sound if same else latest
+    if doubtful or _may_creep_up(dynamics, found[1], np.abs(dynamics.chain(found[0])[1]).max()):
+        return precise_search(dynamics, duration, found[0])
+    return found
+
+
+def _may_creep_up(dynamics: Dynamics, gains: Floats, largest: float) -> bool:
+    """Return whether actions tie in gain where a move adds too little to it to be seen. Enough tries may add much."""
+    if not np.ptp(gains):
+        return False
+    tied = dynamics.legal & (dynamics.ahead(gains) >= gains - TIE * largest)
+    moves = dynamics.graph(tied).tocoo()
+    rise = gains[moves.col] - gains[moves.row]
+    faint = (rise > ROUNDING * largest) & (moves.data * rise < 2 * TIE * largest)
+    return bool(faint.any() and np.count_nonzero(tied) > len(gains))

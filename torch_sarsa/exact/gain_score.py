@@ -1,12 +1,13 @@
 """Exact scores of learned Q-tables where the aim is the average reward."""
 
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from torch_sarsa.envs.model.mdp import MDP, Flags, Floats
 from torch_sarsa.exact.chains import Budget, Followed
+from torch_sarsa.exact.errors import TooLarge
 from torch_sarsa.exact.gain import (
     Chain,
     LongRun,
@@ -16,6 +17,7 @@ from torch_sarsa.exact.gain import (
     restarting,
     with_restart,
 )
+from torch_sarsa.exact.precise import precise_gains
 from torch_sarsa.exact.score import TOLERANCE, Scorer
 
 
@@ -29,10 +31,14 @@ class GainScorer(Scorer):
     def __init__(self, model: MDP, stretch: int) -> None:
         super().__init__(model, model.n_states + 1)
         self.stretch, self.can_end, self._restarting = stretch, False, restarting(model)
+        # Copies of the scorer share this, so that a refusal too is waited for only once.
+        self._best = cache(partial(_best_if_known, model))
 
-    @cached_property
+    @property
     def best(self) -> LongRun:
-        return best_long_run(self.model)
+        if isinstance(found := self._best(), TooLarge):
+            raise found
+        return found
 
     def best_return(self, max_work: float = np.inf) -> float:
         return self.stretch * float(self.model.start @ self.best.gains)
@@ -44,21 +50,44 @@ class GainScorer(Scorer):
         return (best_long_run(self.model, epsilon) if epsilon else self.best).q
 
     def score(self, q: ArrayLike, gamma: float, target_q: ArrayLike | None = None) -> dict[str, Floats]:
-        scores, margin = super().score(q, gamma), TOLERANCE * self.stretch * np.abs(self.model.reward).max()
-        scores["optimal"] = np.heaviside(scores["greedy_return"] - self.best_return() + margin, 1)
+        scores = super().score(q, gamma)
         scores["greedy_gain"] = scores["greedy_return"] / self.stretch
         if target_q is not None:
             counted = self.reachable & np.isfinite(target := np.asarray(target_q))
             scores["value_error"] = (np.asarray(q)[:, counted] - target[counted]).std(1)
         return scores
 
-    def _score_greedy(self, policies: Flags, standards: object, budget: Budget) -> dict[str, Floats | Flags]:
+    def _score_greedy(self, policies: Flags, gamma: float, budget: Budget) -> dict[str, Floats | Flags]:
+        (gain, size), steps = self._rates(policies, budget), np.full(len(policies), float(self.stretch))
+        scores: dict[str, Floats | Flags] = {"greedy_return": steps * gain, "greedy_steps": steps}
+        if self._knows_optimum(gamma):
+            best, best_size = self._best_rates
+            scores["optimal"] = gain >= best - TOLERANCE * (size + best_size)
+        return scores
+
+    @cached_property
+    def _best_rates(self) -> Floats:
+        return self._rates(self.best.policy[None] > 0, Budget(np.inf))
+
+    def _rates(self, policies: Flags, budget: Budget) -> Floats:
+        """Return [2, N]: the gain from the start, and what it would be if no reward were negative."""
         model, dynamics = self.model, self._restarting
         followed = Followed.of(dynamics, extended(model, model.start), with_restart(model, policies), budget)
         chains, duration = followed.chains, (followed.state < model.n_states).astype(np.float64)
-        gains = Chain(chains.transition, duration).average(followed.mean(dynamics.reward))
-        steps = np.full(len(policies), float(self.stretch))
-        return {"greedy_return": steps * chains.total(chains.start * gains), "greedy_steps": steps}
+        chain, reward = Chain(chains.transition, duration), followed.mean(dynamics.reward)
+        rewards = np.array([reward, np.abs(reward)])
+        rates = np.array([chain.average(each) for each in rewards])
+        if len(slow := np.flatnonzero(chains.anywhere(chain.slow))):
+            part, nodes = chains.select(slow)
+            rates[:, nodes] = precise_gains(part.transition, rewards[:, nodes], duration[nodes], budget)
+        return np.array([chains.total(chains.start * each) for each in rates])
 
-    def _standards_at(self, gamma: float) -> list:  # type: ignore[type-arg]
-        return []
+    def _knows_optimum(self, gamma: float) -> bool:
+        return isinstance(self._best(), LongRun)
+
+
+def _best_if_known(model: MDP) -> LongRun | TooLarge:
+    try:
+        return best_long_run(model)
+    except TooLarge as refusal:
+        return TooLarge(*refusal.args)

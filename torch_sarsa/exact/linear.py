@@ -96,18 +96,14 @@ def iterated(
 
 
 def chain_values(
-    transition: csr_array,
-    reward: Floats,
-    guess: Floats | None = None,
-    solve: Solver | None = None,
-    mixing: bool = False,
+    transition: csr_array, reward: Floats, guess: Floats | None = None, mixing: bool = False
 ) -> Floats:
     """Return the [S] solution of v = r + P v, where P includes the discount and every state can end.
 
     Args:
         mixing: whether the chain may mix so fast that iterating is worth a try.
     """
-    values = np.zeros(len(reward)) if guess is None else guess.copy()
+    values, solve = np.zeros(len(reward)) if guess is None else guess.copy(), None
     if mixing and (found := iterated(transition, reward, values)):
         values = found[0] + found[1]
     for _ in range(30):
@@ -124,6 +120,30 @@ def chain_values(
         # What remains of a cancelled value is noise. If it was not, the next round puts it back.
         values[np.abs(values) < 1e-9 * np.abs(change)] = 0
     return values
+
+
+def until_reaching(transition: csr_array, homes: Ints) -> Solver:
+    """Return the function that sums an [S] reward along a chain with no end, until it next enters one of `homes`.
+
+    The error is measured in differences of values. Otherwise a row that sums to 1 only up to rounding would leak
+    that much at every step of a long trip.
+    """
+    away = np.ones(transition.shape[0])
+    away[homes] = 0
+    trip, arriving = transition @ diags_array(away), transition @ (1 - away)
+    solve, state = inverse(trip), np.repeat(np.arange(len(away)), np.diff(trip.indptr))
+
+    def total(reward: Floats) -> Floats:
+        values, error = np.zeros(len(reward)), reward
+        for _ in range(6 * bool(reward.any())):
+            values += (change := solve(error))
+            if np.abs(change).max() <= 1e-11 * np.abs(values).max():
+                break
+            rises = np.bincount(state, trip.data * (values[trip.indices] - values[state]), len(away))
+            error = reward + rises - arriving * values
+        return values
+
+    return total
 
 
 def endless_totals(transition: csr_array, reward: Floats, ends: Flags) -> tuple[Floats, Flags]:
@@ -167,10 +187,8 @@ def busiest(transition: csr_array, member: Ints, surely: bool = False) -> Ints:
 
 def _round_trips(transition: csr_array, reward: Floats, member: Ints) -> tuple[Floats, Floats]:
     """Return the reward of a round trip in each trap, signed like its average, and the rounding error."""
-    home, away = busiest(transition, member), np.ones(len(reward))
-    away[home] = 0
-    trip = transition @ diags_array(away)
-    return chain_values(trip, reward)[home], 1e-12 * chain_values(trip, np.abs(reward))[home]
+    until_home = until_reaching(transition, home := busiest(transition, member))
+    return until_home(reward)[home], 1e-12 * until_home(np.abs(reward))[home]
 
 
 def _factor(system: csr_array) -> Solver:

@@ -120,8 +120,7 @@ class Scorer:
           Absent without a target.
         """
         tables = self._tables(q, "Q-tables")
-        standards = self._standards_at(gamma)
-        keys = ["greedy_return", "greedy_steps"] + ["optimal"] * bool(standards)
+        keys = ["greedy_return", "greedy_steps"] + ["optimal"] * self._knows_optimum(gamma)
         keys += ["unfinished", "ending"] * self.can_end + ["value_error"] * (target_q is not None)
         scores = {key: np.full(len(tables), np.nan) for key in keys}
         target = None if target_q is None else self._tables(np.asarray(target_q)[None], "target values")[0]
@@ -132,15 +131,16 @@ class Scorer:
             if not len(runs):
                 continue
             distinct, which = _distinct(greedy_actions(self.model, batch))
-            for key, values in self._score_greedy(distinct, standards, budget).items():
+            for key, values in self._score_greedy(distinct, gamma, budget).items():
                 scores[key][runs] = values[which]
             if target is not None:
                 scores["value_error"][runs] = _rms_error(batch, target, self.reachable & np.isfinite(target))
         return scores
 
-    def _score_greedy(
-        self, policies: Flags, standards: list[_Standard], budget: Budget
-    ) -> dict[str, Floats | Flags]:
+    def _knows_optimum(self, gamma: float) -> bool:
+        return bool(self._standards_at(gamma))
+
+    def _score_greedy(self, policies: Flags, gamma: float, budget: Budget) -> dict[str, Floats | Flags]:
         followed = Followed.of(self._dynamics, self.model.start, policies, budget)
         chains = followed.chains
         visits = expected_visits(chains, self.limit, budget)
@@ -151,7 +151,7 @@ class Scorer:
             "greedy_steps": chains.total(visits),
         }
         in_time = followed.depth < self.limit
-        for standard in standards:
+        for standard in self._standards_at(gamma):
             mistaken = (followed.mean(standard.worse) > 0) | (trapped & standard.unpaid[followed.state])
             scores["optimal"] = np.logical_or(
                 scores.get("optimal", False), ~chains.anywhere(mistaken & in_time)
