@@ -56,6 +56,8 @@ ACCEPTED = [
 ]
 # Continuous observations kept at once: where the last step ended, and the two of the next.
 KEPT_POINTS = 3
+# A pickle leaves out the zeros of a tensor with so many entries.
+PACKED_FROM = 10_000
 
 
 class Agent:
@@ -217,7 +219,8 @@ class Agent:
 
     def __getstate__(self) -> tuple[Any, ...]:
         recent = self._reached, self._promised, self._largest_reward
-        return *self._spaces, self._given, dict(self._exchange.checkpoint()), *recent
+        tensors = {path: _packed(tensor) for path, tensor in self._exchange.checkpoint()}
+        return *self._spaces, self._given, tensors, *recent
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         n_states, n_actions, given, tensors, *recent = state
@@ -225,7 +228,10 @@ class Agent:
             given = given | {"planning_model": "last"}
         Agent.__init__(self, n_states, n_actions, **given)
         for path, tensor in self._exchange.checkpoint():
-            tensor.copy_(tensors[path])
+            if isinstance(saved := tensors[path], Tensor):
+                tensor.copy_(saved)
+            else:
+                tensor.zero_().index_put_(*saved)
         self._reached, self._promised, *rest = recent
         self._largest_reward = max(rest, default=0.0)
 
@@ -335,6 +341,14 @@ class Agent:
         if not np.count_nonzero(legal):
             raise InputError("The mask allows no action, and the episode has not terminated.")
         self._legal[state] = legal
+
+
+def _packed(tensor: Tensor) -> Tensor | tuple[tuple[Tensor, ...], Tensor]:
+    """Return a tensor, or if it is nearly all 0, as the room for a model is, the places and values of the rest."""
+    if tensor.requires_grad or tensor.numel() < PACKED_FROM or 32 * tensor.count_nonzero() > tensor.numel():
+        return tensor
+    places = tensor.nonzero(as_tuple=True)
+    return places, tensor[places]
 
 
 def _settings(given: dict[str, Any], ranges: Ranges | None) -> Settings:

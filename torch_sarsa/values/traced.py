@@ -78,7 +78,9 @@ class Traced(Linear, TracedValues):
 
     def fold(self) -> None:
         """Between steps, make `weight` hold the weights themselves. In place, since a kernel may be bound."""
-        self.weight.tensor.copy_(self.parameters()["weight"])
+        weight, trace = self.weight.tensor.flatten(1), self.trace.tensor.flatten(1)
+        pairs = self.listed.tensor[:, : int(self.n_listed.max())].long()
+        weight.scatter_(1, pairs, weight.gather(1, pairs) + self.gain[:, None] * trace.gather(1, pairs))
         self.gain.zero_()
 
     def parameters(self) -> dict[str, Tensor]:
