@@ -1,5 +1,6 @@
 """The exact gain and bias, against every policy in turn and against a linear program."""
 
+from dataclasses import replace
 from fractions import Fraction
 from itertools import accumulate, product
 from operator import mul
@@ -159,6 +160,20 @@ def test_a_better_gain_is_found_at_the_end_of_a_climb_that_succeeds_once_in_1e20
 
     # The climb takes 10 + 100 + ... + 1e20 steps, and each falls short of the gain by 2.
     assert (answer.gain, answer.start_value) == pytest.approx((2, -2e21 / 9), rel=1e-12)
+
+
+def test_one_chance_in_1e20_of_a_better_gain_beats_any_one_reward():
+    rows = [(s, 0, to, p, 0) for s in range(20) for to, p in [(s + 1, 0.1), (21, 0.9)]]
+    rows += [(0, 1, 21, 1, 5), (20, 0, 20, 1, 1), (21, 0, 21, 1, 0)]
+    answer = ts.solve(ts.MDP.from_rows(*zip(*rows, strict=True), start=0), average_reward=True)
+
+    assert (answer.gain * 1e20, answer.q[0, 1]) == (pytest.approx(1), -np.inf)
+
+
+def test_one_reward_everywhere_leaves_no_bias_however_slow_the_walk():
+    model = replace(model := valleys(90), reward=np.full(len(model.reward), 0.7))
+
+    assert ts.solve(model, average_reward=True, epsilon=0.1).bias.numpy() == pytest.approx(0, abs=1e-9)
 
 
 def test_long_decimals_agree_with_floats_where_those_are_enough():

@@ -87,6 +87,15 @@ def test_sweeping_first_changes_no_value_however_tiny(monkeypatch, gamma, rules)
     np.testing.assert_allclose(policy_values(model, swept.policy, gamma).values, plain.values, rtol=1e-9)
 
 
+@pytest.mark.parametrize("slip", [0, 0.2])
+def test_tiny_values_keep_their_digits_between_a_distant_prize_and_penalties(slip):
+    model = lake(24, slip=slip, hole_reward=-1)
+    (moves, reward, _), values = dense(model), np.zeros(model.n_states)
+    for _ in range(100):
+        values = (reward + 0.2 * moves @ values).max(1)
+    np.testing.assert_allclose(optimal(model, 0.2).values, values, rtol=1e-9)
+
+
 def test_where_discounting_hides_the_goal_the_policy_still_heads_for_it(monkeypatch):
     monkeypatch.setattr(first_guess, "COMPILING", 0)
     model = lake(22, 0, step_reward=-1, slip=0.2)

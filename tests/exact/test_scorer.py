@@ -67,6 +67,47 @@ def test_a_tied_action_into_the_wall_is_not_optimal_when_it_is_the_only_one_take
     )
 
 
+@pytest.mark.parametrize("length", [5, 40, 90, 1500])
+@pytest.mark.parametrize(
+    ("step", "goal", "hole"),
+    [(-1, -1, -9), (0, 1, 0), (0, 1, -1), (-0.1, 5, -3), (0.3, 1e9, -1e9), (0, 1e-30, -1)],
+)
+@pytest.mark.parametrize("slip", [0, 0.1])
+def test_only_heading_for_the_goal_is_optimal_however_little_discounting_leaves_of_it(
+    length, step, goal, hole, slip
+):
+    # The actions go on, wait, or jump into a hole. From the start, a fourth leads to a dead end with only a hole.
+    rows = [(s, 0, min(s + 1, length - 1), 1 - slip, step, False) for s in range(length - 1)]
+    rows += [(s, 0, s, slip, step, False) for s in range(length - 1)] + [(length - 1, 0, 0, 1, goal, True)]
+    rows += [row for s in range(length) for row in [(s, 1, s, 1, step, False), (s, 2, s, 1, hole, True)]]
+    rows += [(0, 3, length, 1, step, False), (length, 0, 0, 1, hole, True)]
+    q = np.zeros((5, length + 1, 4))
+    q[:, :, 0] = 1
+    q[[1, 2, 3, 4], [0, 1, 0, 0], [1, 1, 2, 3]] = 2
+
+    assert Scorer(model_of(*rows), 2000).score(q, 0.5)["optimal"].tolist() == [1, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize("gamma", [0.5, 0.9, 0.999])
+def test_actions_that_tie_but_for_rounding_are_all_optimal(gamma):
+    wait, gamble = (0, 0, 0, 1, 100.2, False), [(0, 1, 0, 0.5, prize, False) for prize in (100.1, 100.3)]
+    model = model_of(wait, *gamble, (0, 2, 0, 1, round(100.2 / (1 - gamma), 6), True))
+
+    assert Scorer(model, 10).score(np.eye(3)[:, None], gamma)["optimal"].tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("gamma", [0.5, 1])
+def test_rewards_that_cancel_far_ahead_tie_with_none(gamma):
+    rows = [
+        (s, 0, s + 1, 1, reward, s == 8)
+        for s, reward in enumerate([0] * 6 + [0.1, 0.2 / gamma, -0.3 / gamma**2])
+    ]
+    q = np.zeros((2, 10, 2))
+    q[:, 0] = np.eye(2)
+
+    assert Scorer(model_of(*rows, (0, 1, 9, 1, 0, True)), 20).score(q, gamma)["optimal"].tolist() == [1, 1]
+
+
 def test_resting_is_optimal_where_ending_costs():
     model = model_of((0, 0, 0, 1, 0, False), (0, 1, 0, 1, -1, True))
     scores = score_one(model, [[1, 0]], 1, 10)

@@ -16,11 +16,11 @@ from torch_sarsa.exact.errors import TooLarge, Unbounded
 from torch_sarsa.exact.linear import (
     LEAK,
     ROUNDING,
+    TINY,
     chain_values,
     endless_totals,
     inverse,
     iterated,
-    magnitude,
 )
 from torch_sarsa.exact.solve import check_gamma, optimal
 from torch_sarsa.rules.policies import epsilon_greedy, softmax
@@ -109,9 +109,10 @@ def _self_consistent(model: MDP, gamma: float, rule: Rule) -> Floats:
 
     least, stalled, damping = np.inf, 0, 0.0
     for _ in range(MAX_ROUNDS):
-        expected, slope = _linearise(rule, np.where(counted, dynamics.backup(values, gamma), 0), mask)
+        q = np.where(counted, dynamics.backup(values, gamma), 0)
+        (expected, slope), cancelling = _linearise(rule, q, mask), max(min(q.max(), -q.min()), TINY)
         error = expected - values
-        error[np.abs(error) <= 4 * ROUNDING * magnitude(values, dynamics.reward).max()] = 0
+        error[np.abs(error) <= 4 * ROUNDING * (np.abs(values).max() + cancelling)] = 0
         if not error.any():
             return dynamics.backup(np.where(endless, np.nan, values), gamma).T.copy()
         size = np.abs(error).max()

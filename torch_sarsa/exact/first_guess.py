@@ -4,7 +4,7 @@ import numpy as np
 
 from torch_sarsa.envs.model.mdp import Floats, Ints
 from torch_sarsa.exact.dynamics import Dynamics
-from torch_sarsa.exact.linear import ROUNDING, iterated, magnitude
+from torch_sarsa.exact.linear import ROUNDING, TINY, iterated
 from torch_sarsa.exact.sweeps import COMPILING, Sweeps, can_compile
 
 ROUGH_ROUNDS = 30
@@ -23,7 +23,7 @@ def first_guess(dynamics: Dynamics, gamma: float) -> tuple[Ints, Floats]:
     heading = dynamics.toward_end(dynamics.legal)
     if values is None:
         return np.where(heading < 0, q.argmax(0), heading), np.zeros(dynamics.n_states)
-    worse = q[heading, np.arange(len(values))] < values - ROUNDING / 2 * magnitude(values, dynamics.reward)
+    worse = q[heading, np.arange(len(values))] < values - ROUNDING / 2 * (np.abs(values) + TINY)
     return np.where((heading < 0) | worse, q.argmax(0), heading), values
 
 
@@ -62,10 +62,9 @@ def _by_sweeps(dynamics: Dynamics, gamma: float) -> Floats | None:
     order = np.argsort(distance, kind="stable")
     sweeps = Sweeps(dynamics, order, gamma, in_place=True)
     values = np.full(len(order), np.median(alone))
-    rewards = np.array([dynamics.reward.max(), dynamics.reward.min(where=dynamics.legal, initial=0)])
     for _ in range(0, int(budget), 16):
         previous, values = values, sweeps(values, 16)
-        if (np.abs(values - previous) <= ROUNDING * magnitude(values, rewards)).all():
+        if (np.abs(values - previous) <= ROUNDING * (np.abs(values) + TINY)).all():
             break
     values[order] = values.copy()
     return values

@@ -191,8 +191,11 @@ def best_long_run(model: MDP, epsilon: float = 0) -> LongRun:
     found = _with_q(model, policy, gains, bias)
     if epsilon or not np.ptp(gains):
         return found
-    loses = dynamics.ahead(gains) < gains - TIE * np.abs(dynamics.chain(chosen)[1]).max()
-    return replace(found, q=np.where(loses.T[:size], -np.inf, found.q))
+    largest = np.abs(dynamics.chain(chosen)[1]).max()
+    loses = (dynamics.ahead(gains) < gains - TIE * largest).T[:size]
+    # What was passed over in spite of a higher bias loses too, if by less than float64 can show.
+    loses |= found.q > found.bias[:, None] + SAME * (largest + np.abs(bias).max())
+    return replace(found, q=np.where(loses, -np.inf, found.q))
 
 
 def _with_q(model: MDP, policy: Floats, gains: Floats, bias: Floats) -> LongRun:
@@ -262,7 +265,7 @@ def _search(dynamics: Dynamics, duration: Floats) -> tuple[Ints, Floats, Floats]
                 doubtful |= (best - bias).max() + 1e-16 * size > SURE * largest
             if not (kept := tied[policy, states]).all():
                 if len(tried) > PLAIN_ROUNDS:
-                    policy, _ = improve(choices, 1, policy, values, margin)
+                    policy, _ = improve(choices, 1, policy, values, np.full(len(states), margin))
                 else:
                     policy = np.where(kept, policy, worth.argmax(0))
                 break

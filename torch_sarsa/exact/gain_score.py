@@ -18,7 +18,8 @@ from torch_sarsa.exact.gain import (
     with_restart,
 )
 from torch_sarsa.exact.precise import precise_gains
-from torch_sarsa.exact.score import TOLERANCE, Scorer
+from torch_sarsa.exact.score import Scorer
+from torch_sarsa.exact.standard import TOLERANCE
 
 
 class GainScorer(Scorer):

@@ -7,7 +7,7 @@ from torch_sarsa.exact.dynamics import Dynamics
 from torch_sarsa.exact.errors import TooLarge
 from torch_sarsa.exact.first_guess import first_guess
 from torch_sarsa.exact.graph import reaching
-from torch_sarsa.exact.linear import ROUNDING, chain_values, endless_totals, magnitude
+from torch_sarsa.exact.linear import ROUNDING, TINY, chain_values, endless_totals, magnitude
 
 # An action replaces another only if it is better by this share of the value.
 TIE = 4 * ROUNDING
@@ -29,7 +29,8 @@ def policy_iteration(dynamics: Dynamics, gamma: float, policy: Ints | None = Non
     for _ in range(MAX_ROUNDS):
         transition, reward, _ends = dynamics.chain(policy, gamma)
         values = chain_values(transition, reward, values, mixing=dynamics.tangled)
-        improved, raised = improve(dynamics, gamma, policy, values)
+        size = magnitude(values, reward, transition)
+        improved, raised = improve(dynamics, gamma, policy, values, TIE * (size - np.abs(values) + TINY))
         if gamma == 1:
             transition, reward, ends = dynamics.chain(improved)
             totals, trapped = endless_totals(transition, reward, ends)
@@ -37,7 +38,7 @@ def policy_iteration(dynamics: Dynamics, gamma: float, policy: Ints | None = Non
                 return improved, np.where(totals == np.inf, np.inf, values)
             if trapped.any():  # A loop that gains nothing can only have won by rounding.
                 improved = np.where(reaching(transition, ends), improved, policy)
-        settled = (raised - previous <= SETTLED * magnitude(values, dynamics.reward)).all()
+        settled = (raised - previous <= SETTLED * size).all()
         if settled or np.array_equal(improved, policy):
             return policy, values
         policy, previous, values = improved, values, raised
@@ -45,18 +46,17 @@ def policy_iteration(dynamics: Dynamics, gamma: float, policy: Ints | None = Non
 
 
 def improve(
-    dynamics: Dynamics, gamma: float, policy: Ints, values: Floats, margin: float = 0
+    dynamics: Dynamics, gamma: float, policy: Ints, values: Floats, margin: Floats
 ) -> tuple[Ints, Floats]:
     """Raise a policy's values by sweeps, for as long as that finds better actions and is cheap.
 
     A sweep revisits only the predecessors of states that rose, so news crosses a large grid in a narrow wave.
 
     Args:
-        margin: by how much the `values` may be wrong. A smaller rise is none.
+        margin: [S], by how much the `values` may be wrong, beyond their own rounding. A smaller rise is none.
     """
     policy, values = policy.copy(), values.copy()
     n_states = dynamics.n_states
-    floor = magnitude(values, dynamics.reward) - np.abs(values) + (1e-280 + margin / TIE)
     active = everything = np.arange(n_states)
     work, patience = 0.0, 1
     while patience and len(active) and work < SWEEPS:
@@ -68,7 +68,7 @@ def improve(
             work += (8 * len(active) + 2000) / n_states
         where = slice(None) if active is everything else active
         best, old = q.max(0), values[where]
-        bar = best - TIE * (np.abs(best) + floor[where])
+        bar = best - TIE * np.abs(best) - margin[where]
         rises = bar > old
         switches = np.flatnonzero(rises)
         switches = switches[bar[switches] > q[policy[active[switches]], switches]]

@@ -13,6 +13,8 @@ from torch_sarsa.exact.products import times
 
 # A relative Bellman error below this is rounding. The values' error is at most this times the horizon.
 ROUNDING = 1e-14
+# Smaller values are near the end of float64's range, and lose their digits.
+TINY = 1e-280
 # Keeps the pivots positive for a policy that takes longer to end than float64 can tell from never.
 LEAK = 1e-15
 # The most states whose LU factors are worth waiting for even when they fill in.
@@ -21,14 +23,17 @@ MAX_FILLED = 10_000
 Solver = Callable[[Floats], Floats]
 
 
-def magnitude(values: Floats, reward: Floats) -> Floats:
-    """Return the size that each value's rounding error is relative to.
+def magnitude(values: Floats, reward: Floats, transition: csr_array) -> Floats:
+    """Return the size that each value's rounding error is relative to, where v = r + P v.
 
-    That is the value itself, however tiny, unless gains and losses cancel on the way to it.
+    That is the value itself, however tiny, unless gains and losses cancel on the way to it. Those of a distant
+    part of the model do not count.
     """
     gain = max(values.max(initial=0.0), reward.max(initial=0.0))
-    loss = -min(values.min(initial=0.0), reward.min(initial=0.0, where=reward > -np.inf))
-    size: Floats = np.abs(values) + (min(gain, loss) + 1e-280)
+    loss = -min(values.min(initial=0.0), reward.min(initial=0.0))
+    size: Floats = np.abs(values) + TINY
+    if gain and loss:
+        size += np.minimum(min(gain, loss), 1000 * (np.abs(reward) + transition @ size))
     return size
 
 
@@ -109,7 +114,7 @@ def chain_values(
     for _ in range(30):
         error = reward + transition @ values - values
         # Left in, rounding would be multiplied by the horizon.
-        error[np.abs(error) <= ROUNDING * magnitude(values, reward)] = 0
+        error[np.abs(error) <= ROUNDING * magnitude(values, reward, transition)] = 0
         if not error.any():
             break
         solve = solve or inverse(transition)

@@ -37,13 +37,13 @@ def precise_gains(transition: csr_array, rewards: Floats, duration: Floats, budg
     """Return a chain's gains for each of [K, S] rewards."""
     with localcontext(DIGITS):
         chain = _Chain(transition, duration, budget)
-        return np.array([_floats(chain.average(reward)) for reward in _decimals(rewards)])
+        return np.array([_floats(chain.average(reward)) for reward in _rewards(rewards)])
 
 
 def precise_split(transition: csr_array, reward: Floats, duration: Floats) -> tuple[Floats, Floats]:
     """Return the gains and the bias of a chain, [S] each."""
     with localcontext(DIGITS):
-        gains, bias = _Chain(transition, duration, _budget()).split(_decimals(reward))
+        gains, bias = _Chain(transition, duration, _budget()).split(_rewards(reward))
         return _floats(gains), _floats(bias)
 
 
@@ -52,7 +52,7 @@ def precise_search(dynamics: Dynamics, duration: Floats, policy: Ints) -> tuple[
     budget, moves, states = _budget(), dynamics.transition, np.arange(dynamics.n_states)
     pair = np.repeat(np.arange(moves.shape[0]), np.diff(moves.indptr))
     budget.spend(TERM * moves.nnz)
-    chance, reward = _decimals(moves.data), _decimals(np.where(dynamics.legal, dynamics.reward, 0))
+    chance, reward = _decimals(moves.data), _rewards(np.where(dynamics.legal, dynamics.reward, 0))
 
     def rises(values: Decimals) -> Decimals:
         """Return Σₛ′ p(s′|s, a) (v(s′) - v(s)), [A, S]."""
@@ -176,6 +176,12 @@ def _sums(group: Ints, terms: Decimals, count: int) -> Decimals:
 
 def _decimals(numbers: Floats) -> Decimals:
     return np.asarray(np.frompyfunc(Decimal.from_float, 1, 1)(numbers))
+
+
+def _rewards(means: Floats) -> Decimals:
+    """Drop the last bits, by which means of equal rewards may differ. Over 1e100 steps that would add up."""
+    fraction, exponent = np.frexp(means)
+    return _decimals(np.ldexp(np.round(fraction * 2.0**46), exponent - 46))
 
 
 def _floats(numbers: Decimals) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -17,32 +17,16 @@ from torch_sarsa.exact.dynamics import Dynamics
 from torch_sarsa.exact.errors import Unbounded
 from torch_sarsa.exact.evaluate import fixed_point
 from torch_sarsa.exact.graph import distances, traps
-from torch_sarsa.exact.linear import magnitude
 from torch_sarsa.exact.policies import greedy_actions
-from torch_sarsa.exact.solve import optimal
+from torch_sarsa.exact.standard import Standard, standard_of
 from torch_sarsa.exact.visits import expected_visits
 
 Entry = TypeVar("Entry", np.bool_, np.float64)
 
-# An action is optimal if it gives up less than this share of the state's value.
-TOLERANCE = 1e-9
 # Outcomes of the model, times runs, that are scored at once. It bounds the working memory.
 BATCH = 2**19
 # Work that each run may take however many there are, so that a larger job is not refused for its size.
 WORK_PER_RUN = 2e7
-
-
-@dataclass(frozen=True, eq=False)
-class _Standard:
-    """What an optimal policy must avoid.
-
-    Attributes:
-        worse: [A, S], the actions that are not optimal.
-        unpaid: [S], the states in which staying for ever forgoes value; none below γ = 1.
-    """
-
-    worse: Flags
-    unpaid: Flags
 
 
 class Scorer:
@@ -62,7 +46,7 @@ class Scorer:
         check_limit(limit)
         self.model, self.limit, self.max_work = model, int(limit), max_work
         self.work_per_run, self._dynamics = WORK_PER_RUN, Dynamics.of(model)
-        self._standards: dict[float, list[_Standard]] = {}
+        self._standards: dict[float, list[Standard]] = {}
         near = ever = self._dynamics.reachable(model.start)
         if ever.sum() > limit:
             near = distances(self._dynamics.graph(self._dynamics.legal), model.start > 0) < limit
@@ -161,16 +145,12 @@ class Scorer:
             scores["ending"] = np.minimum(chains.total(visits * ending), 1)
         return scores
 
-    def _standards_at(self, gamma: float) -> list[_Standard]:
+    def _standards_at(self, gamma: float) -> list[Standard]:
         if gamma not in self._standards:
             standards = []
             for model in {self.model, self.within_reach(0)}:
                 with suppress(Unbounded):
-                    best = optimal(model, gamma)
-                    values = np.nan_to_num(best.values, posinf=0, neginf=0)
-                    margin = TOLERANCE * magnitude(values, self._dynamics.reward)
-                    worse = np.ascontiguousarray(values - margin > best.q.T)
-                    standards.append(_Standard(worse, (np.abs(values) > margin) & (gamma == 1)))
+                    standards.append(standard_of(model, gamma))
             self._standards[gamma] = standards
         return self._standards[gamma]
 

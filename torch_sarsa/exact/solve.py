@@ -66,12 +66,16 @@ def check_bounded(model: MDP) -> None:
     _undiscounted_choices(model, Dynamics.of(model))
 
 
+def search_discounted(dynamics: Dynamics, gamma: float) -> tuple[Ints, Floats]:
+    """Return the best policy at a γ below 1, which is -1 where there is no action, and its values."""
+    return _search(dynamics, gamma, dynamics.legal, np.zeros_like(dynamics.legal))
+
+
 def _optimum(model: MDP, gamma: float) -> Optimum:
     dynamics = Dynamics.of(model)
-    if gamma < 1:
-        policy, values = _search(dynamics, gamma, dynamics.legal, np.zeros_like(dynamics.legal))
-    else:
-        policy, values = _search_undiscounted(model, dynamics)
+    policy, values = (
+        search_discounted(dynamics, gamma) if gamma < 1 else _search_undiscounted(model, dynamics)
+    )
     with np.errstate(invalid="ignore"):
         q = dynamics.backup(values, gamma)
     policy = np.where(policy < 0, dynamics.legal.argmax(0), policy)
@@ -98,10 +102,10 @@ def _search(dynamics: Dynamics, gamma: float, allowed: Flags, rests: Flags) -> t
         stopping = _with_stop(dynamics, allowed, may_rest | idle)
     policy, values = policy_iteration(stopping, gamma)
 
-    transition, _, ends = stopping.chain(policy)
+    transition, reward, ends = stopping.chain(policy)
     stopped = idle | (policy == len(allowed))
     lingers = reaching(transition, ~reaching(transition, ends & ~stopped))
-    margin = TIE * magnitude(values, dynamics.reward)
+    margin = TIE * magnitude(values, reward, transition)
     policy = np.where(stopped, -1, policy)
     policy = np.where(lingers & may_rest & (values <= margin), rests.argmax(0), policy)
     if (lingers & allowed.any(0)).any():
