@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from small_models import dense, dense_chain, model_of, random_model
 
+from torch_sarsa import solve
 from torch_sarsa.envs.model.grids import grid_model
 from torch_sarsa.envs.model.mdp import MDP
 from torch_sarsa.exact import best_return as within_limit
@@ -17,6 +18,7 @@ from torch_sarsa.exact.gain import best_long_run
 from torch_sarsa.exact.score import Scorer
 from torch_sarsa.exact.solve import optimal
 from torch_sarsa.exact.sweeps import Sweeps
+from torch_sarsa.machine.torch_defaults import torch_threads
 
 SIZE = 600
 
@@ -139,11 +141,12 @@ def test_iterated_values_agree_with_a_dense_solve(ending, gamma):
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="nothing forks here")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_forked_process_solves_without_its_parents_threads():
-    rng, shape = np.random.default_rng(0), (2000, 10, 30)
-    model = MDP.from_outcomes(np.full(shape, 1 / 30), rng.integers(2000, size=shape), rng.normal(size=shape))
-    optimal(model, 0.5)
-    child = multiprocessing.get_context("fork").Process(target=optimal, args=(model, 0.9), daemon=True)
-    child.start()
+    rng, shape = np.random.default_rng(0), (2000, 20, 15)
+    model = MDP.from_outcomes(np.full(shape, 1 / 15), rng.integers(2000, size=shape), rng.normal(size=shape))
+    child = multiprocessing.get_context("fork").Process(target=lambda: solve(model, 0.9).ties, daemon=True)
+    with torch_threads(2):
+        solve(model, 0.5)
+        child.start()
     child.join(60)
     child.kill()
     assert child.exitcode == 0

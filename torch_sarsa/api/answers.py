@@ -72,7 +72,7 @@ class Answer:
         self.horizon: int | None = task.ending.get("horizon")
         self.states = ByStep(model.states, self.horizon) if self.horizon else model.states
         self.actions, self.estimated = model.actions, model.estimated
-        self.q, self.values, self.probabilities = map(torch.tensor, (q, values, probabilities))
+        self.q, self.values, self.probabilities = map(_tensor, (q, values, probabilities))
         self.policy = torch.from_numpy(np.where(probabilities.any(-1), probabilities.argmax(-1), -1))
         starts = np.flatnonzero(model.start)
         self.start_value = float(model.start[starts] @ values[starts])
@@ -80,10 +80,10 @@ class Answer:
     @cached_property
     def ties(self) -> torch.Tensor:
         """[S, A], true at `policy` and at each action that is as good. For a given policy: as likely."""
-        worth = self.q if self.kind not in (GIVEN, FROM_LOG) else self.probabilities
-        taken = worth.gather(-1, self.policy.clamp(min=0)[:, None])
-        legal = torch.from_numpy(np.resize(self._model.mask, worth.shape)) & (self.policy >= 0)[:, None]
-        return torch.isclose(worth, taken, rtol=TIE, atol=0) & legal
+        worth = (self.q if self.kind not in (GIVEN, FROM_LOG) else self.probabilities).numpy()
+        policy = self.policy.numpy()[:, None]
+        equal = np.isclose(worth, np.take_along_axis(worth, policy, -1), rtol=TIE, atol=0)
+        return torch.from_numpy(equal & np.resize(self._model.mask, worth.shape) & (policy >= 0))
 
     @cached_property
     def best_return(self) -> float | None:
@@ -218,7 +218,7 @@ class GainAnswer(Answer):
 
     def __init__(self, task: Task, kind: str, found: LongRun) -> None:
         super().__init__(task, kind, 1.0, found.q, found.bias, found.policy)
-        self.gains, self.bias = torch.tensor(found.gains), self.values
+        self.gains, self.bias = _tensor(found.gains), self.values
         self.gain = float(self._model.start @ found.gains)
 
     def numbers(self) -> dict[str, float | None]:
@@ -281,6 +281,11 @@ class LogAnswer(Answer):
         value = f"{self.estimate.mean:.4g} ({self.estimate.low:.4g} to {self.estimate.high:.4g})"
         doubt = f". {self.estimate.doubt}" if self.estimate.doubt else ""
         return f"<Answer: a policy from {self.log.name}, held-out start value {value} at γ {self.gamma:g}{doubt}>"
+
+
+def _tensor(array: Floats) -> torch.Tensor:
+    """NumPy makes the copy: in a forked process, torch would wait for ever for its parent's threads."""
+    return torch.from_numpy(array.copy())
 
 
 def best_return_of(task: Task) -> float | None:
