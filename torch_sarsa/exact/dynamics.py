@@ -61,7 +61,7 @@ class Dynamics:
 
     @cached_property
     def _times(self) -> Callable[[Floats], Floats]:
-        return times(self.transition)
+        return times(self.transition, often=True)
 
     @cached_property
     def tangled(self) -> bool:

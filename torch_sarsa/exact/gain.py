@@ -64,7 +64,7 @@ def restarting(model: MDP) -> Dynamics:
     # States with no action are never entered. They lead there too, so that every state has a way on.
     idle, starts = np.flatnonzero(~plain.legal.any(0)), np.flatnonzero(model.start)
     if plain.outcomes is None and not len(idle):
-        return plain
+        return _known.setdefault(model, plain)
     moves = plain.transition if plain.outcomes is None else plain.outcomes
     rows = np.append(idle, np.full(len(starts), size)) * model.n_actions
     lengths = np.pad(np.diff(moves.indptr), (0, model.n_actions))
@@ -191,7 +191,7 @@ def best_long_run(model: MDP, epsilon: float = 0) -> LongRun:
     found = _with_q(model, policy, gains, bias)
     if epsilon or not np.ptp(gains):
         return found
-    largest = np.abs(dynamics.chain(chosen)[1]).max()
+    largest = _largest(dynamics, chosen)
     loses = (dynamics.ahead(gains) < gains - TIE * largest).T[:size]
     # What was passed over in spite of a higher bias loses too, if by less than float64 can show.
     loses |= found.q > found.bias[:, None] + SAME * (largest + np.abs(bias).max())
@@ -243,7 +243,7 @@ def _search(dynamics: Dynamics, duration: Floats) -> tuple[Ints, Floats, Floats]
                 f"Policy iteration has not settled after {MAX_ROUNDS:,} rounds. Try a gamma below 1."
             )
         transition, reward, _ = dynamics.chain(policy)
-        chain, largest = Chain(transition, duration, dynamics.tangled), np.abs(reward).max()
+        chain, largest = Chain(transition, duration, dynamics.tangled), _largest(dynamics, policy)
         latest = _, gains, bias = policy, *chain.split(reward, bias)
         # Among many near ties, the last comparison and the one before would undo each other's rounding for ever.
         same = bool(np.abs(bias - sound[2]).max() <= SAME * (largest + np.abs(bias).max()))
@@ -270,9 +270,14 @@ def _search(dynamics: Dynamics, duration: Floats) -> tuple[Ints, Floats, Floats]
                     policy = np.where(kept, policy, worth.argmax(0))
                 break
     found = sound if same else latest
-    if doubtful or _may_creep_up(dynamics, found[1], np.abs(dynamics.chain(found[0])[1]).max()):
+    if doubtful or _may_creep_up(dynamics, found[1], _largest(dynamics, found[0])):
         return precise_search(dynamics, duration, found[0])
     return found
+
+
+def _largest(dynamics: Dynamics, policy: Ints) -> float:
+    """Return the size of the policy's largest reward. A penalty that it never pays adds nothing to its rounding."""
+    return float(np.abs(dynamics.reward[policy, np.arange(len(policy))]).max())
 
 
 def _may_creep_up(dynamics: Dynamics, gains: Floats, largest: float) -> bool:

@@ -39,7 +39,8 @@ def magnitude(values: Floats, reward: Floats, transition: csr_array) -> Floats:
 
 def inverse(transition: csr_array, leak: float = LEAK) -> Solver:
     """Return the function b ↦ ((1 + leak) I − P)⁻¹ b: by sparse LU, or BiCGSTAB where LU would fill in."""
-    identity = eye_array(transition.shape[0], format="csr") * (1 + leak)
+    identity = eye_array(transition.shape[0], format="csr")
+    identity.data += leak
     system = identity - transition
     if not _fills_in(transition):
         return _factor(system)
@@ -76,7 +77,7 @@ def iterated(
     Args:
         shrink: stop at this share of the first error, instead of at rounding.
     """
-    step = times(transition)
+    step = times(transition, often=True)
     leak = 1 - step(np.ones(len(reward))) if leak is None else leak
     if (total := leak.sum()) <= 0:
         return None
@@ -221,11 +222,15 @@ def _fills_in(transition: csr_array) -> bool:
     as a start that every fall returns to, widen the band but cost LU little.
     """
     size = transition.shape[0]
-    if size <= 500 or np.diff(transition.indptr).max() <= 1:
+    if size <= 500 or np.diff(transition.indptr).max() <= 1 or _is_narrow(transition, np.arange(size), size):
         return False
     links = np.maximum(np.bincount(transition.indices, minlength=size), np.diff(transition.indptr))
     ordinary = links <= 10 * transition.nnz / size + 10
     graph = transition[ordinary][:, ordinary]
-    position = np.argsort(csgraph.reverse_cuthill_mckee(graph))
-    rows, columns = graph.nonzero()
-    return bool(np.abs(position[rows] - position[columns]).max(initial=0) > 6 * size**0.5)
+    return not _is_narrow(graph, np.argsort(csgraph.reverse_cuthill_mckee(graph)), size)
+
+
+def _is_narrow(graph: csr_array, position: Ints, size: int) -> bool:
+    """Whether every move is between states whose `position`s are as near as in a grid of `size` states."""
+    jumps = np.repeat(position, np.diff(graph.indptr)) - position[graph.indices]
+    return bool(np.abs(jumps).max(initial=0, where=graph.data != 0) <= 6 * size**0.5)

@@ -19,10 +19,10 @@ MANY_ENTRIES = 400_000
 _filtering, _imported_by = Lock(), os.getpid()
 
 
-def times(matrix: csr_array) -> Callable[[Floats], Floats]:
-    """Return the function x ↦ `matrix` x."""
+def times(matrix: csr_array, often: bool = False) -> Callable[[Floats], Floats]:
+    """Return the function x ↦ `matrix` x. If it is to be called `often`, a change of format may pay."""
     # Twice as fast as short rows of uneven length, whose ends the processor mispredicts.
-    short = 5000 < matrix.nnz < 6 * matrix.shape[0]
+    short = often and 5000 < matrix.nnz < 6 * matrix.shape[0]
     if matrix.nnz < MANY_ENTRIES or _is_child():
         return partial(matmul, matrix.tocoo(copy=False) if short else matrix)
     indptr, indices, data = map(_shared, (matrix.indptr, matrix.indices, matrix.data))
