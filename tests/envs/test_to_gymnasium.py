@@ -1,7 +1,11 @@
+import copy
+import pickle
+
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from gymnasium.vector.utils import CloudpickleWrapper
 
 import torch_sarsa as ts
 from torch_sarsa.api.to_gymnasium import to_gymnasium
@@ -50,6 +54,35 @@ def test_an_illegal_action_is_masked_and_only_wastes_a_step():
     assert [env.step(0)[:4] for _ in range(2)] == [(0, -4, False, False), (0, -4, False, True)]
     with pytest.raises(ts.InputError, match=r"value of Discrete\(2\)"):
         env.step(2)
+
+
+def walk(env, seed=None):
+    steps = [env.reset(seed=seed)]
+    for step in range(60):
+        steps.append(env.step(step * step // 7 % env.action_space.n))
+        steps += [env.reset()] if any(steps[-1][2:4]) else []
+    return repr(steps)
+
+
+@pytest.mark.parametrize("task", ["CartPole-v1", "Blackjack-v1", "blocking-maze", gamble])
+def test_compiled_it_takes_the_steps_that_it_takes_eagerly(task, monkeypatch):
+    compiled = to_gymnasium(task)
+    monkeypatch.setattr("torch_sarsa.envs.gym.exported.device_obstacle", lambda device: "no compiler")
+
+    assert walk(compiled, 1) == walk(to_gymnasium(task), 1) == walk(compiled, 1)
+
+
+@pytest.mark.parametrize(
+    "copied", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(CloudpickleWrapper(env))).fn]
+)
+@pytest.mark.parametrize("task", ["CartPole-v1", "FrozenLake-v1"])
+def test_a_copy_goes_on_alike_and_apart(task, copied):
+    env = to_gymnasium(task)
+    env.reset(seed=0)
+    env.step(1)
+    twin = copied(env)
+
+    assert repr([twin.step(0), walk(twin)]) == repr([env.step(0), walk(env)])
 
 
 def test_a_live_environment_is_refused():

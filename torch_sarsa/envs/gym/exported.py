@@ -1,7 +1,8 @@
 """A task of ours as a Gymnasium environment."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -12,6 +13,8 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from torch import Tensor
 
+from torch_sarsa.engine import State, pick, when
+from torch_sarsa.engine.runner import device_obstacle, eager, fused
 from torch_sarsa.envs.gym.observations import state_encoder
 from torch_sarsa.envs.model.labels import Named
 from torch_sarsa.envs.observed.forms import UNREADABLE, action_at, by_name, nested
@@ -20,7 +23,7 @@ from torch_sarsa.envs.observed.spaces import numbers_of
 from torch_sarsa.envs.simulator.stepping import SimulatorEnvironment
 from torch_sarsa.envs.task import Task
 from torch_sarsa.errors import InputError, brief
-from torch_sarsa.machine.torch_defaults import methods_with_own_defaults
+from torch_sarsa.machine.torch_defaults import methods_with_own_defaults, with_own_defaults
 from torch_sarsa.rules.random import Stream
 
 
@@ -52,6 +55,39 @@ class Choices:
         return int(place if self.order is None else self.order[place])
 
 
+class _Copy(State):
+    """One copy of a task, with the action to take and all that came of the last one."""
+
+    def __init__(self, task: Task) -> None:
+        self.env, self.stream = task.environment(1, torch.float64), Stream(*np.zeros((2, 1), np.int64))
+        self.action, self.reward = torch.zeros(1, dtype=torch.int32), torch.zeros(1, dtype=torch.float64)
+        self.terminated, self.truncated = torch.zeros(2, 1, dtype=torch.bool)
+        self.seen = torch.zeros(1, len(task.ranges), dtype=torch.float64) if task.ranges else self.action
+        self.legal = torch.ones(1, len(task.actions), dtype=torch.bool)
+
+    def reset(self) -> None:
+        self._arrive(self.env.reset(self.stream))
+
+    def step(self) -> None:
+        legal = pick(self.legal, self.action)
+        when(legal, self._move)
+        when(~legal, self._stay)
+
+    def _move(self) -> None:
+        observation, self.reward, self.terminated, self.truncated, _ = self.env.step(self.action, self.stream)
+        self._arrive(observation)
+
+    def _stay(self) -> None:
+        self.reward, self.truncated = -self.env.largest_reward, self.env.tick()
+        self.zero("terminated")
+
+    def _arrive(self, observation: Tensor) -> None:
+        self.seen = observation.to(self.seen.dtype)
+        mask = self.env.mask(self.seen if observation.ndim == 1 else torch.zeros_like(self.action))
+        if mask is not None:
+            self.legal = mask
+
+
 @methods_with_own_defaults
 class TaskEnv(gymnasium.Env[Any, Any]):
     """Steps one copy of a task with the code that training uses.
@@ -63,12 +99,19 @@ class TaskEnv(gymnasium.Env[Any, Any]):
         states, actions: labels, in the order of their space. `states` is None where observations are numbers.
     """
 
+    _reset: Callable[[], None]
+    _step: Callable[[], None]
+
     def __init__(self, task: Task) -> None:
-        self._task, self._env, self._running = task, task.environment(1, torch.float64), False
+        self._copy, self._running = _Copy(task), False
+        self._compiles = not (task.obstacle or device_obstacle(torch.device("cpu")))
+        self._masked = (env := self._copy.env).mask(self._copy.action) is not None
+        self._bind()
+        self._fresh = {path: tensor.clone() for path, tensor in self._copy.tensors().items()}
         observed: Any = None
         chosen = self._form = None
-        if isinstance(self._env, SimulatorEnvironment):
-            simulator, self._form = self._env.simulator, self._env.checked.forms.observation
+        if isinstance(env, SimulatorEnvironment):
+            simulator, self._form = env.simulator, env.checked.forms.observation
             observed, chosen = deepcopy((simulator.observation_space, simulator.action_space))
         self._states = None if task.states is None else Choices(task.states, observed)
         self._actions = Choices(task.actions, chosen)
@@ -81,9 +124,11 @@ class TaskEnv(gymnasium.Env[Any, Any]):
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         if seed is not None:  # A seed starts a new run, with nothing that lasts from the episodes before.
-            self._env = self._task.environment(1, torch.float64)
-        self._stream = Stream(self.np_random.integers(2**63, size=1), np.zeros(1, np.int64))
-        self._arrive(self._env.reset(self._stream))
+            for path, tensor in self._copy.tensors().items():
+                tensor.copy_(self._fresh[path])
+        for name, word in zip("abcd", self.np_random.bit_generator.random_raw(4).tolist(), strict=True):
+            getattr(self._copy.stream, name).fill_(word % 2**32 - 2**31)
+        self._reset()
         self._running = True
         return self._observation(), self._info()
 
@@ -94,30 +139,42 @@ class TaskEnv(gymnasium.Env[Any, Any]):
             index = self._actions.index(action)
         except UNREADABLE:
             raise InputError(f"An action is a value of {self.action_space}, not {brief(action)}.") from None
-        if self._mask is None or self._mask[0, index]:
-            outcome = self._env.step(torch.tensor([index], dtype=torch.int32), self._stream)
-            self._arrive(outcome.observation)
-            reward, terminated, truncated = outcome.reward, bool(outcome.terminated), outcome.truncated
-        else:
-            reward, terminated, truncated = -self._env.largest_reward, False, self._env.tick()
-        self._running = not terminated
-        return self._observation(), float(reward), terminated, bool(truncated), self._info()
+        copy = self._copy
+        copy.action.fill_(index)
+        self._step()
+        self._running = not copy.terminated
+        return self._observation(), float(copy.reward), not self._running, bool(copy.truncated), self._info()
 
     def action_masks(self) -> NDArray[np.bool_]:
         """Return which actions are legal now."""
-        legal = np.ones(len(self.actions), bool) if self._mask is None else self._mask[0].numpy().copy()
+        legal: NDArray[np.bool_] = self._copy.legal.numpy()[0].copy()
         return legal if self._actions.order is None else legal[self._actions.order]
 
-    def _arrive(self, observation: Tensor) -> None:
-        self._seen = observation[0]
-        self._mask = self._env.mask(observation if self.states else torch.zeros(1, dtype=torch.int32))
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_reset", "_step")}
+
+    @with_own_defaults
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._bind()
+
+    def _bind(self) -> None:
+        """Between steps, the copy's variables are changed in place. So no two of them may share memory."""
+
+        def eagerly(step: Callable[[], None]) -> None:
+            eager(step)()
+            copy.own_variables()
+
+        (copy := self._copy).own_variables()
+        slow = [partial(eagerly, step) for step in (copy.reset, copy.step)]
+        self._reset, self._step = fused(copy, "reset", "step") if self._compiles else slow
 
     def _observation(self) -> Any:
         if self._states:
-            return self._states.value(int(self._seen))
+            return self._states.value(int(self._copy.seen))
         # In a space that mixes kinds, a Discrete part needs an integer.
-        numbers = (int(number) if number.is_integer() else number for number in self._seen.tolist())
+        numbers = (int(number) if number.is_integer() else number for number in self._copy.seen.tolist()[0])
         return nested(numbers, self._form)
 
     def _info(self) -> dict[str, Any]:
-        return {} if self._mask is None else {KEY: self.action_masks().astype(np.int8)}
+        return {KEY: self.action_masks().astype(np.int8)} if self._masked else {}
