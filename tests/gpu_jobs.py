@@ -12,6 +12,8 @@ from torch_sarsa.envs.model.mdp import MDP
 from torch_sarsa.study.plan import Slice, learner_factories
 from torch_sarsa.study.study import make_study
 from torch_sarsa.training.session import Session
+from torch_sarsa.values.ordinary import OneRun
+from torch_sarsa.values.space import Space
 
 COMMON = {"alpha": 0.3, "gamma": 0.9, "q_init": 0.7, "max_episode_steps": 6, "seed": 1, "curve_points": 3}
 
@@ -74,6 +76,13 @@ def _by_rank(q, mask):
     return 1.0 + (q[:, :, None] > q[:, None, :]).sum(-1).to(q.dtype)
 
 
+def _fixed_network():
+    layers = torch.nn.Sequential(torch.nn.Linear(4, 16), torch.nn.ReLU(), torch.nn.Linear(16, 2)).double()
+    for parameter in layers.parameters():
+        parameter.data.normal_(generator=torch.Generator().manual_seed(0))
+    return OneRun(layers, Space(2, ranges=((-1.0, 1.0),) * 4))
+
+
 def _example(file, name):
     return runpy.run_path(str(Path(__file__).parent.parent / "examples" / file))[name]
 
@@ -121,6 +130,9 @@ ROW_JOBS = {
     ),
     "a network": Job(
         "CartPole-v1", {"values": "mlp", "hidden": 24, "dtype": "float64", "steps": 7}, rounds=True
+    ),
+    "a network as a fixed policy": Job(
+        "CartPole-v1", {"policy": _fixed_network(), "bins": 3, "tilings": 2, "steps": 7}, rounds=True
     ),
     "two layers with adam": Job(
         "mountain-car",

@@ -1,6 +1,7 @@
 """`evaluate` takes a policy in any form, and values it on a model, by playing it, or from a log."""
 
 import math
+from contextlib import nullcontext
 from pathlib import Path
 
 import gymnasium
@@ -174,11 +175,24 @@ def test_on_numbers_a_function_gives_the_same_episodes_however_it_is_written():
         ts.evaluate("CartPole-v1", lambda state: (state[:, 2] > 0) * 2, episodes=8)
 
 
-@pytest.mark.parametrize(
-    "values", [{"values": "tiles"}, {"values": "fourier", "order": 1, "engine": "eager"}]
-)
+def small_network():
+    return torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.Tanh(), torch.nn.Linear(8, 2))
+
+
+ON_NUMBERS = {
+    "tiles": {"values": "tiles"},
+    "few tiles": {"values": "tiles", "bins": 2, "tilings": 2},
+    "fourier": {"values": "fourier", "order": 1, "engine": "eager"},
+    "network": {"values": "mlp", "hidden": 16, "engine": "eager"},
+    "too large to compile": {"values": "mlp", "hidden": "150x150", "engine": "eager"},
+    "own": {"values": small_network, "engine": "eager"},
+}
+
+
+@pytest.mark.filterwarnings("error", "ignore:The network has 23,702")
+@pytest.mark.parametrize("values", ON_NUMBERS.values(), ids=list(ON_NUMBERS))
 def test_a_result_on_numbers_plays_as_its_policy_acts(values):
-    result = ts.train("CartPole-v1", runs=1, steps=40, q_init=0, score=False, max_episode_steps=30, **values)
+    result = ts.train("CartPole-v1", runs=1, steps=40, score=False, max_episode_steps=30, **values)
     module = result.module_of(0)
 
     def greedy(state):
@@ -187,6 +201,24 @@ def test_a_result_on_numbers_plays_as_its_policy_acts(values):
 
     found = ts.evaluate("CartPole-v1", result, against=greedy, episodes=10, max_episode_steps=30)
     assert found.mean == found.against.mean
+    assert (
+        ts.evaluate("CartPole-v1", module.requires_grad_(False), episodes=10, max_episode_steps=30).mean
+        == found.mean
+    )
+
+
+@pytest.mark.filterwarnings("ignore:The network has 23,702")
+@pytest.mark.parametrize("name", ["network", "too large to compile", "own"])
+def test_a_learned_network_is_a_fixed_policy_on_either_engine(name):
+    job = {"runs": 2, "steps": 60, "score": False}
+    learned = ts.train("CartPole-v1", **job, **ON_NUMBERS[name])
+    slow = pytest.warns(ts.SlowEngineWarning, match="23,702 weights") if "large" in name else nullcontext()
+
+    with slow:
+        found = ts.train("CartPole-v1", policy=learned, **job)
+    eagerly = ts.train("CartPole-v1", policy=learned, engine="eager", **job)
+    assert found.module_of(1).module.weight.count_nonzero() > 10
+    torch.testing.assert_close(found.module_of(1).module.weight, eagerly.module_of(1).module.weight)
 
 
 def test_a_horizon_takes_a_policy_with_a_clock_or_without():

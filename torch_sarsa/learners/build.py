@@ -12,6 +12,7 @@ from torch import Tensor
 from torch_sarsa.engine import Memory
 from torch_sarsa.engine.calls import called
 from torch_sarsa.engine.runner import NEEDS_GRADIENTS, device_obstacle
+from torch_sarsa.engine.weights import size_obstacle
 from torch_sarsa.envs.policy.acting import chances_of
 from torch_sarsa.envs.task import Task
 from torch_sarsa.errors import InputError, SlowEngineWarning
@@ -39,8 +40,6 @@ from torch_sarsa.values.space import Space
 
 # With more, SIMD does as well along one run's row of actions, and compiles far sooner.
 MOST_ACTIONS_IN_LANES = 40
-# Recording and compiling take time for every weight.
-MOST_FUSED_WEIGHTS = 20_000
 
 
 def structure(settings: Settings) -> Hashable:
@@ -144,7 +143,8 @@ class LearnerFactory:
     def _verdict(self) -> Verdict:
         like = self.like
         code = [like[name] for name in CODE_OPTIONS if callable(like[name])]
-        known = Verdict(not callable(like.algo) and TARGETS[like.algo].samples, self._network_obstacle())
+        obstacle = self._network_obstacle() or self._policy_obstacle()
+        known = Verdict(not callable(like.algo) and TARGETS[like.algo].samples, obstacle)
         if not code:
             return known
         if callable(like.policy) and not is_fixed(like.policy):
@@ -175,11 +175,14 @@ class LearnerFactory:
             return None
         if self.like.engine == "eager":
             return "The eager engine was asked for"
-        if self.parameters > MOST_FUSED_WEIGHTS:
-            return (
-                f"The network has {self.parameters:,} weights, and at most {MOST_FUSED_WEIGHTS:,} are fused"
-            )
-        return None
+        return size_obstacle(self.parameters)
+
+    def _policy_obstacle(self) -> str | None:
+        """A stored policy needs no trial, but over continuous observations it may be a network that is too large."""
+        if not (self.task and self.space.ranges):
+            return None
+        stored = [x for x in (self.like.policy, self.like.target_policy) if isinstance(x, Stored)]
+        return next(filter(None, (chances_of(x, self.task, self.dtype).obstacle for x in stored)), None)
 
     def _obstacle(self) -> str | None:
         if any(tensor.requires_grad for tensor in self.tensors.values()):

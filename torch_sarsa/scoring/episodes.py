@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from operator import itemgetter
@@ -19,7 +19,7 @@ from torch_sarsa.engine.runner import eager, fused
 from torch_sarsa.engine.trial import Trial, obstacle_in
 from torch_sarsa.envs.generators import Generators
 from torch_sarsa.envs.model.mdp import Floats
-from torch_sarsa.envs.policy.acting import Batched, Chances, GreedyOnModule, OneByOne, chances_of
+from torch_sarsa.envs.policy.acting import Chances, chances_of
 from torch_sarsa.envs.policy.reading import Fixed
 from torch_sarsa.envs.simulator.stepping import SimulatorEnvironment
 from torch_sarsa.envs.stepping.environment import Environment
@@ -274,9 +274,10 @@ class _Asking(Trial):
 
 
 def _can_fuse(chances: Chances, task: Task) -> bool:
-    if not isinstance(chances, Batched) or isinstance(chances, OneByOne):
-        return not isinstance(chances, GreedyOnModule | OneByOne)
-    function: Callable[..., Any] = chances.function
+    if chances.obstacle or (function := chances.function) is None:
+        return not chances.obstacle
+    if not task.ranges:
+        return False
     if obstacle := obstacle_in(lambda runs: _Asking(chances, task, runs), [function], name_of(function)):
         warnings.warn(f"{obstacle}. It runs on the slower eager engine.", SlowEngineWarning, stacklevel=1)
     return not obstacle

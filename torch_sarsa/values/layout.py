@@ -88,6 +88,10 @@ class Layout:
         """Return Q(S, ·), [N, A]."""
         return by_run(lambda w, x: [self._forward(self.split(w), x)], weight, state)[0]
 
+    def values_of_one(self, weight: Tensor, states: Tensor) -> Tensor:
+        """Return [batch, A] for the [P] weights of a single run."""
+        return self._called(self.split(weight[None]), states[None])[0]
+
     def gradient(self, weight: Tensor, state: Tensor, action: Tensor) -> tuple[Tensor, list[Tensor]]:
         """Return Q(S, ·), and the gradient of Q(S, A) in each part: 0 where it is frozen or unused."""
         q, *gradient = by_run(self._differentiated, weight, state, action)
@@ -107,11 +111,14 @@ class Layout:
         return [q.detach(), *(next(found) if x.requires_grad else torch.zeros_like(x) for x in pieces)]
 
     def _forward(self, pieces: list[Tensor], state: Tensor) -> Tensor:
-        module = self.modules[len(state)].to(state.device, pieces[0].dtype)
-        q: Tensor = functional_call(module, self.named(pieces), (state,))
-        if q.shape != (len(state), 1, self.n_actions):
+        return self._called(pieces, state)[:, 0]
+
+    def _called(self, pieces: list[Tensor], states: Tensor) -> Tensor:
+        module = self.modules[len(states)].to(states.device, pieces[0].dtype)
+        q: Tensor = functional_call(module, self.named(pieces), (states,))
+        if q.shape != (*states.shape[:2], self.n_actions):
             raise InputError(f"A value module must return [runs, batch, actions], not {list(q.shape)}.")
-        return q[:, 0]
+        return q
 
 
 def _part(name: str, parameter: Tensor, plain: bool, n_states: int | None) -> Part:

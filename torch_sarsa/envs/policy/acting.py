@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from torch_sarsa.engine import Memory, State, ordered_sum, require
 from torch_sarsa.engine.calls import called, name_of
 from torch_sarsa.engine.interpreter import interpreter
 from torch_sarsa.engine.program import Unsupported
+from torch_sarsa.engine.weights import Weights, size_obstacle
 from torch_sarsa.envs.observed.forms import nested
 from torch_sarsa.envs.policy.files import tiling_of
 from torch_sarsa.envs.policy.matching import Finder, state_value
@@ -21,14 +24,25 @@ from torch_sarsa.errors import InputError
 from torch_sarsa.rules.policies import greedy, normalised
 from torch_sarsa.settings.options import Settings
 from torch_sarsa.settings.stored import Stored
+from torch_sarsa.values.bases import Fourier
 from torch_sarsa.values.choose import module_of_one
 from torch_sarsa.values.features import Features, OneHot
-from torch_sarsa.values.ordinary import OneRun
+from torch_sarsa.values.layout import Layout
+from torch_sarsa.values.modules import MLP
+from torch_sarsa.values.ordinary import OneRun, own_module
 from torch_sarsa.values.space import Space
 
 
 class Chances(State):
-    """A fixed policy for N runs. This one acts at random."""
+    """A fixed policy for N runs. This one acts at random.
+
+    Attributes:
+        function: the user's code in it, which must be tried before it is compiled.
+        obstacle: why it cannot be compiled, where that is known without a trial.
+    """
+
+    function: Any = None
+    obstacle: str | None = None
 
     def __init__(self, n_actions: int, dtype: torch.dtype) -> None:
         self.n_actions, self.dtype = n_actions, dtype
@@ -62,17 +76,27 @@ class GreedyOnTiles(Listed):
 
 
 class GreedyOnModule(Chances):
+    """All runs read the same weights."""
+
     def __init__(self, module: OneRun, dtype: torch.dtype) -> None:
         super().__init__(module.space.n_actions, dtype)
-        self.module = module
+        make = partial(own_module, deepcopy(module).requires_grad_(), module.space)
+        self.layout = Layout(make, 1, module.space, key=None, plain=False)
+        self.weight = Weights(self.layout.row_of(dict(make(1).named_parameters()))[0], shared=True)
+        self.obstacle = size_obstacle(sum(part.size for part in self.layout.parts))
+        if not isinstance(module.module, Fourier | MLP):
+            self.function = module.module
 
     def weights(self, observation: Tensor, mask: Tensor | None) -> Tensor:
-        if interpreter().runs:
-            raise Unsupported("a network acts for all runs at once")
-        with torch.no_grad():
-            # A network that learned without a horizon is not shown the step, which comes last.
-            numbers = len(self.module.space.ranges or ())
-            return greedy(self.module(observation[:, :numbers] if numbers else observation), mask)
+        # A network that learned without a horizon is not shown the step, which comes last.
+        numbers = len(self.layout.space.ranges or ())
+        seen = observation[:, :numbers] if numbers else observation
+        if not interpreter().runs:
+            with torch.no_grad():
+                return greedy(self.layout.values_of_one(self.weight.tensor, seen), mask)
+        if self.obstacle:
+            raise Unsupported(self.obstacle)
+        return greedy(self.layout.values(self.weight[...], seen[:, None]), mask)
 
 
 class Batched(Chances):
@@ -102,6 +126,8 @@ class Batched(Chances):
 class OneByOne(Batched):
     """The user's function from one state to an action or its probabilities."""
 
+    obstacle = "it takes one state at a time"
+
     def __init__(self, function: Callable[..., Any], task: Task, dtype: torch.dtype) -> None:
         super().__init__(function, len(task.actions), dtype)
         spaces, self.states, self.find = (
@@ -113,7 +139,7 @@ class OneByOne(Batched):
 
     def given(self, observation: Tensor) -> Tensor:
         if interpreter().runs:
-            raise Unsupported("it takes one state at a time")
+            raise Unsupported(self.obstacle)
         rows = [row_of(called(self.function, self._state(x)), self.find) for x in observation.tolist()]
         return torch.from_numpy(np.array(rows)).to(observation.device)
 
