@@ -40,3 +40,28 @@ def tangle(states, ending=0.0):
     return ts.MDP.from_rows(
         pair // 4, pair % 4, there, 0.5, reward, random.random(len(pair)) < ending, start=0
     )
+
+
+def dice(most, waits=False):
+    """Each roll adds to the pot, but a 1 loses it. Action 1 stops and pays it, and action 2 does nothing."""
+
+    def step(pot, action, rng):
+        if action:
+            return pot, pot * (action == 1), action == 1
+        die = int(rng.integers(1, 7))
+        return (0, 0, True) if die == 1 else (min(pot + die, most), 0, False)
+
+    return ts.MDP.from_function(step, 0, 2 + waits)
+
+
+def gambler(goal, odds, start):
+    def step(capital, stake, rng):
+        capital += stake if rng.random() < odds else -stake
+        return capital, capital == goal, capital in (0, goal)
+
+    return ts.MDP.from_function(step, start, lambda capital: range(1, min(capital, goal - capital) + 1))
+
+
+def tickets(ends):
+    """A sure 1, or one chance in 200 of 300."""
+    return ts.MDP.from_rows([0, 0, 0], [0, 1, 1], 0, [1, 0.005, 0.995], [1, 300, 0], ends)

@@ -4,13 +4,15 @@ import shutil
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import torch_sarsa as ts
 from command_line import run
-from hard_tasks import LAKE, SMALL_MAZE, bridge, chain, corridor, lake, tangle
+from hard_tasks import LAKE, SMALL_MAZE, bridge, chain, corridor, dice, gambler, lake, tangle, tickets
 from inventory import inventory
 from torch_sarsa.envs.catalog import BUILT_INS
+from torch_sarsa.envs.model.grids import grid_model
 from torch_sarsa.study.study import make_study
 from torch_sarsa.study.survey import Survey
 
@@ -77,6 +79,8 @@ def test_nothing_is_chosen_where_the_plain_settings_learn(task):
         (chain(12), {"gamma": 0.9}, 100),  # 10 / (1 - 0.9)
         (bridge(40), {}, 1),
         (corridor(600, step_reward=-1), {}, None),  # Costs make 0 optimistic.
+        (dice(40), {"gamma": 1}, 40),
+        (gambler(20, 0.4, 7), {}, None),  # Nothing tempts the agent to stop.
         (bridge(40), {"gamma": 1}, None),  # Optimism would never wear off in a loop that is free.
     ],
 )
@@ -126,6 +130,111 @@ def test_a_task_where_one_random_action_costs_much_comes_within_5_percent(env):
     exact = ts.solve(env).policy_return
 
     assert median(env, **GENERAL) < exact - 0.05 * abs(exact) < median(env)
+
+
+# Stopping at 20 earns 8.1418. Bold play from 7 of 20 goes through 14 to 8, 16, 12, 4 and 8.
+FROM_8 = (0.4**2 + 0.4**2 * 0.6) / (1 - 0.4**2 * 0.6**2)
+GAMBLES = {
+    "dice": (dice(40), 8.1418),
+    "gambler": (gambler(20, 0.4, 7), 0.4 * (0.4 + 0.6 * FROM_8)),
+    "tickets": (tickets(ends=True), 1.5),
+}
+
+
+@pytest.mark.parametrize("algo", ["sarsa", "expected-sarsa", "q-learning"])
+@pytest.mark.parametrize("gamma", [0.99, 1])
+@pytest.mark.parametrize(("task", "best"), GAMBLES.values(), ids=list(GAMBLES))
+def test_a_gamble_comes_within_2_percent(task, best, gamma, algo):
+    assert median(task, gamma=gamma, algo=algo, runs=5) == pytest.approx(best, rel=0.02)
+
+
+@pytest.mark.parametrize("options", [{"policy": "softmax"}, {"policy": "ucb"}, {"horizon": 10}], ids=str)
+@pytest.mark.parametrize(("task", "best"), GAMBLES.values(), ids=list(GAMBLES))
+def test_so_it_does_with_other_exploring_or_a_horizon(task, best, options):
+    assert median(task, runs=5, **options) == pytest.approx(best, rel=0.02)
+
+
+def test_a_rare_prize_is_worth_its_mean_in_a_task_that_never_ends():
+    assert median(tickets(ends=False), max_episode_steps=100) == pytest.approx(150)
+
+
+def test_the_survey_of_a_gamble():
+    survey, bandit = Survey.of(game := dice(40)), Survey.of(machine := tickets(ends=False))
+
+    assert survey.longest == pytest.approx(6)  # Rolling until the first 1.
+    assert (survey.free_loop, survey.slippery, survey.can_cash_in, survey.luck) == (False, False, True, 1)
+    assert bandit.luck == pytest.approx(300 * (0.005 * 0.995) ** 0.5 / 0.5)
+    assert chosen(game)["epsilon"] == "linear:0.1:0"  # 0.4 × 2 actions / 6 steps
+    assert chosen(machine)["alpha"] == "100/(1000+visits)"
+
+
+@pytest.mark.parametrize("options", [{}, {"horizon": 30}], ids=str)
+def test_a_slippery_map_is_no_gamble(options):
+    assert chosen(lake(LAKE, slip=0.2), **options)["alpha"].startswith("linear")
+
+
+@pytest.mark.parametrize("gamma", [0.99, 0.999, 1])
+def test_a_gamble_in_which_the_agent_may_wait_comes_within_5_percent(gamma):
+    assert median(dice(40, waits=True), gamma=gamma, runs=9) == pytest.approx(8.1418, rel=0.05)
+
+
+def test_an_episode_that_is_long_but_cannot_go_round_is_not_endless():
+    state = np.repeat(np.arange(80), 2)
+    line, ring = (
+        ts.MDP.from_rows(state, 0 * state, (state + 1) % 80, 0.5, 1, (state == 79) & ends, start=0)
+        for ends in (True, np.arange(160) % 2 == 0)
+    )
+
+    assert Survey.of(line).longest == 80
+    assert (Survey.of(line).endless, Survey.of(ring).endless) == (False, True)
+
+
+@pytest.mark.parametrize(("risk", "endless"), [(0.08, False), (0.001, True), (0, True)])
+def test_staying_put_draws_an_episode_out_only_if_it_seldom_ends_it(risk, endless):
+    model = ts.MDP.from_rows([0, 0, 0], [0, 0, 1], 0, [1 - risk, risk, 1], 1, [False, True, True])
+
+    assert Survey.of(model).endless == endless
+
+
+def with_uneven_rewards(model):
+    """Each reward is half or one and a half times itself."""
+    row = np.repeat(np.arange(len(model.pair)), 2)
+    reward = model.reward[row] * np.resize([0.5, 1.5], len(row))
+    state, action = np.divmod(model.pair[row], model.n_actions)
+    return ts.MDP.from_rows(
+        state, action, model.next_state[row], 0.5, reward, model.terminated[row], start=model.start
+    )
+
+
+def test_uneven_rewards_make_no_gamble_of_a_cliff_or_a_long_way():
+    rows = ["." * 12] * 3 + ["S**********G"]
+    cliff = grid_model(rows, step_reward=-1, goal_reward=-1, hole_reward=-100, hole_restarts=True)
+
+    assert median(with_uneven_rewards(cliff)) == pytest.approx(-13)
+    assert chosen(with_uneven_rewards(corridor(80)))["alpha"].startswith("linear")
+
+
+def test_typing_the_chosen_step_size_of_a_gamble_changes_no_other_choice():
+    choices = chosen(dice(40))
+
+    assert chosen(dice(40), alpha=choices.pop("alpha")) == choices != {}
+
+
+@pytest.mark.parametrize(("there", "back", "free"), [(0, 0, True), (1, -1, True), (0, -1, False)])
+def test_a_loop_is_free_if_its_rewards_cancel(there, back, free):
+    model = ts.MDP.from_rows(
+        [0, 1, 1], [0, 0, 1], [1, 0, 1], 1, [there, back, 5], [False, False, True], start=0
+    )
+
+    assert Survey.of(model).free_loop == free
+
+
+def test_at_gamma_1_optimism_opens_a_lock_that_has_no_loop():
+    state, action = np.divmod(np.arange(120), 4)
+    right, last = action == state % 4, state == 29
+    lock = ts.MDP.from_rows(state, action, state + ~last, 1.0, 1.0 * (right & last), last | ~right, start=0)
+
+    assert median(lock, gamma=1) == 1
 
 
 def test_a_small_lake_with_costly_holes_is_crossed():

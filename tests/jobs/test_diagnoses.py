@@ -7,7 +7,7 @@ from gymnasium.spaces import Discrete
 
 import torch_sarsa as ts
 from command_line import document
-from hard_tasks import LAKE, bridge, chain, corridor, lake
+from hard_tasks import LAKE, bridge, chain, corridor, dice, gambler, lake
 from torch_sarsa.analysis.diagnosis import diagnoses
 from torch_sarsa.analysis.shortfall import Shortfall
 
@@ -204,6 +204,8 @@ ROOM, BEND = lake(["S....", ".##*.", "...*G"]), lake(["S..", "**.", "G.."])
     [
         (ROOM, {"gamma": 1}, "At γ 1 a wasted step costs nothing"),
         (corridor(151), {"gamma": 1}, "At γ 1 a wasted step costs nothing"),
+        (dice(40), {"gamma": 1, "alpha": 0.1}, "had bad luck"),
+        (gambler(20, 0.4, 7), {"gamma": 1, "steps": 10_000}, "had bad luck"),
         ("CliffWalking-v1", {"epsilon": "linear:0.3:0"}, "close enough"),
         ("CliffWalkingSlippery-v1", {"alpha": 0.5}, "close enough"),
         (lake(LAKE), {"episodes": 20}, "starting values are too low"),

@@ -194,6 +194,8 @@ def _unsettled(record: Record, **changes: float) -> Diagnosis:
     if small := small_alpha(record.settings):
         return small
     scores, remedy = record.scores, afresh(record, **changes)
+    if "+visits" in str(remedy.get("alpha")):
+        return Diagnosis("An action that had bad luck is passed over, so its value stays too low.", remedy)
     if record.settings.start_value < remedy.get("q_init", -np.inf):
         return Diagnosis(
             "The starting values are too low to draw the agent to what it has not tried.", remedy

@@ -43,8 +43,7 @@ def _chosen(record: Record, changes: Remedy) -> Settings:
     general = {name: (UNIVERSAL | MODEL)[name] for name in (*settings.rates, "q_init", "steps")}
     general |= {"episodes": None, "ucb_c": settings.ucb_c and UNIVERSAL["ucb_c"]}
     general |= {name: UNIVERSAL[name] for name in ("eta", "rate_init") if settings.average_reward}
-    model, limit = record.scorer.exact.model, record.study.task.limit
-    tuned = Tuning(model, limit, [settings.changed(general | changes)], {"gamma", "runs", *changes})
+    tuned = Tuning(record.study.task, [settings.changed(general | changes)], {"gamma", "runs", *changes})
     chosen = tuned.settings[0].changed({name: choice.value for name, choice in tuned.choices().items()})
     return chosen.changed(own_alpha(vars(chosen)))
 

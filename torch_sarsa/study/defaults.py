@@ -166,9 +166,7 @@ def default_gamma(task: Task) -> float:
 
 def _choices_for(task: Task, settings: Sequence[Settings], given: Collection[str]) -> dict[str, Choice]:
     """Return what is chosen from the model in place of the general defaults. A task's own settings are kept."""
-    tuned = (
-        Tuning(task.model, task.limit, settings, given).choices() if task.model and not task.defaults else {}
-    )
+    tuned = Tuning(task, settings, given).choices() if task.model and not task.defaults else {}
     settings = [each.changed({name: choice.value for name, choice in tuned.items()}) for each in settings]
     choices = tuned | prediction_choices(task, settings, given)
     if all(own_alpha(vars(each)) for each in settings):

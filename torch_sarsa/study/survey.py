@@ -1,11 +1,15 @@
 """What a model's rewards and connections say about learning it. No value is solved for."""
 
 from functools import cached_property
-from weakref import WeakKeyDictionary, proxy
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary, ref
 
 import numpy as np
 
 from torch_sarsa.envs.model.mdp import MDP, Flags, Floats
+
+if TYPE_CHECKING:
+    from torch_sarsa.exact.dynamics import Dynamics
 
 # A random walk is followed for so many steps, or until it has this chance of having met a best reward.
 WALK_STEPS, OFTEN = 1000, 1e-3
@@ -13,6 +17,10 @@ WALK_STEPS, OFTEN = 1000, 1e-3
 WALK_WORK = 10_000_000
 # An agent that has found a lesser reward returns to it, and goes on only as often as it explores.
 GOES_ON = 0.3
+# The longest episodes are followed for the horizon of the usual γ.
+LONGEST = 100
+# An action that cannot end the episode waits, if it has this chance of staying put.
+WAITS = 0.9
 
 _surveys: WeakKeyDictionary[MDP, "Survey"] = WeakKeyDictionary()
 
@@ -25,7 +33,7 @@ class Survey:
     """
 
     def __init__(self, model: MDP) -> None:
-        self.model: MDP = proxy(model)
+        self._model = ref(model)
         size = np.abs(model.reward) + (0 if model.noise is None else 7 * model.noise)
         self.largest = float(size.max())
         self.pairs = int(np.count_nonzero(model.mask))
@@ -35,6 +43,12 @@ class Survey:
     @classmethod
     def of(cls, model: MDP) -> "Survey":
         return _surveys.get(model) or _surveys.setdefault(model, cls(model))
+
+    @property
+    def model(self) -> MDP:
+        model = self._model()
+        assert model is not None
+        return model
 
     def value_bound(self, horizon: float) -> float:
         """Return a size that no sum of so many rewards exceeds."""
@@ -82,6 +96,14 @@ class Survey:
         return self.model.noise is not None or len(self.model.reward) > self.pairs
 
     @cached_property
+    def luck(self) -> float:
+        """The largest standard deviation of a pair's reward, in spreads, and at least 1."""
+        model, unit = self.model, self.spread
+        square = ((model.reward - self.reward[model.pair]) / unit) ** 2
+        square += 0 if model.noise is None else (model.noise / unit) ** 2
+        return max(1.0, float(self._expected(square).max()) ** 0.5)
+
+    @cached_property
     def arrivals(self) -> int:
         """How many outcomes differ in more than their reward."""
         model = self.model
@@ -97,8 +119,57 @@ class Survey:
     def safer_to_wait(self) -> bool:
         """Whether an episode can end in a gain or a loss, while an action that stays put costs nothing."""
         model, last = self.model, self.model.reward[self.model.terminated]
-        stays = (model.next_state == model.pair // model.n_actions) & ~model.terminated
-        return bool(last.min(initial=0) < 0 < last.max(initial=0) and (model.reward[stays] == 0).any())
+        return bool(last.min(initial=0) < 0 < last.max(initial=0) and (model.reward[self._stays] == 0).any())
+
+    @cached_property
+    def can_cash_in(self) -> bool:
+        """Whether a quarter of the states have an action that is sure to end the episode with a gain."""
+        mask = self.model.mask
+        stops = ((self.ending > 1 - 1e-9) & (self.reward > 0)).reshape(mask.shape)
+        return bool(4 * stops.any(1).sum() >= mask.any(1).sum())
+
+    @cached_property
+    def endless(self) -> bool:
+        """Whether the agent can draw an episode out for long, by waiting or by going round."""
+        from scipy.sparse import csgraph
+
+        if self._staying.max() > WAITS:
+            return True
+        if self.longest <= LONGEST / 2:
+            return False
+        graph = self._dynamics.graph(self._dynamics.legal).copy()
+        graph.sum_duplicates()  # SciPy's search may not end if an entry is repeated.
+        groups, _ = csgraph.connected_components(graph, connection="strong")
+        return bool(groups < self.model.n_states or self._stays.any())
+
+    @cached_property
+    def slippery(self) -> bool:
+        """Whether some action that cannot end the episode mostly stays put, but not always, as against a wall."""
+        return bool(((self._staying > 0.5) & (self._staying < 1 - 1e-9)).any())
+
+    @cached_property
+    def free_loop(self) -> bool:
+        """Whether an episode might go on for ever at no cost. A gain on the way may make up for the costs."""
+        if self.best_midway < 0:
+            return False
+        dynamics = self._dynamics
+        loops = dynamics.sustainable(
+            dynamics.legal & (dynamics.ending == 0) & dynamics.reachable(self.model.start)
+        )
+        return bool(
+            (dynamics.reward[loops] > 0).any() or dynamics.sustainable(loops & (dynamics.reward == 0)).any()
+        )
+
+    @cached_property
+    def longest(self) -> float:
+        """How many steps an episode lasts on average, if the agent draws it out but never waits."""
+        if not self.ending.any():
+            return LONGEST
+        dynamics, steps = self._dynamics, np.zeros(self.model.n_states)
+        moves = self._staying.reshape(self.model.mask.shape).T <= WAITS
+        for _ in range(LONGEST):
+            steps = 1 + (dynamics.ahead(steps) * moves).max(0)
+        return float(steps @ self.model.start)
 
     def ceiling(self, gamma: float) -> float:
         """Return max r / (1 - γ · chance of going on). If that is positive, no value exceeds it."""
@@ -144,6 +215,23 @@ class Survey:
             flow *= model.probability[outcomes] * ~model.terminated[outcomes]
             chance = np.asarray(np.bincount(model.next_state[outcomes], flow, model.n_states), np.float64)
         return np.inf
+
+    @property
+    def _stays(self) -> Flags:
+        model = self.model
+        stays: Flags = (model.next_state == model.pair // model.n_actions) & ~model.terminated
+        return stays
+
+    @cached_property
+    def _staying(self) -> Floats:
+        """[S * A], the chance of staying put, or 0 if the action can end the episode."""
+        return np.where(self.ending > 0, 0, self._expected(self._stays))
+
+    @property
+    def _dynamics(self) -> "Dynamics":
+        from torch_sarsa.exact.dynamics import Dynamics
+
+        return Dynamics.of(self.model)
 
     def _expected(self, outcome: Floats | Flags) -> Floats:
         model = self.model

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from torch_sarsa.envs.model.mdp import MDP
+from torch_sarsa.envs.task import Task
 from torch_sarsa.settings.code import learner_kind
 from torch_sarsa.settings.options import Settings
 from torch_sarsa.settings.prediction import is_fixed
@@ -28,6 +28,10 @@ SETTLING = 6
 # The first α that suffices where an episode ends at its best reward, and where noise adds up over a horizon.
 ALPHA, CALM_ALPHA = 0.5, 0.1
 LEAST_ALPHA, LONG_PATH, CACHED_PAIRS = 0.03, 50, 100_000
+# Rewards this many spreads from their mean make any task a gamble.
+LUCKY = 3
+# In a gamble, how often ε has each action tried in the longest episode, and the least n of the α n / (10n + visits).
+TRIES, LEAST_SCALE = 0.4, 10
 
 
 class Choice(NamedTuple):
@@ -45,8 +49,12 @@ class Tuning:
         settings: with the general defaults in place of the options not `given`.
     """
 
-    def __init__(self, model: MDP, limit: int, settings: Sequence[Settings], given: Collection[str]) -> None:
-        self.survey, self.limit, self.settings, self.given = Survey.of(model), limit, settings, given
+    def __init__(self, task: Task, settings: Sequence[Settings], given: Collection[str]) -> None:
+        assert task.model
+        self.survey, self.limit = Survey.of(task.model), task.limit
+        self.settings, self.given = settings, given
+        # With the step in the state, no action would seem to stay put.
+        self.timeless = Survey.of(task.unwrapped.model or task.model)
         self.policies = {each.policy for each in settings}
         self.table = all(each.values == "table" for each in settings)
         self.ends_at, self.average = settings[0].horizon, settings[0].average_reward
@@ -86,6 +94,12 @@ class Tuning:
         return Choice(rounded(0.3 / self.survey.pairs, 1), self._by_size)
 
     def epsilon(self) -> Choice | None:
+        survey = self.survey
+        if self._averages:
+            # Random actions add up over an episode, and SARSA's values allow for them all.
+            actions = survey.pairs / survey.model.mask.any(1).sum()
+            share = min(1, rounded(TRIES * actions * survey.luck / max(survey.longest, survey.path), 1))
+            return Choice(f"linear:{share:g}:0", "an action that had bad luck must be tried again")
         if not self._directed:
             return None
         start = f"linear:{rounded(0.01 / self.survey.path, 1):g}:0" if self.survey.random else 0.0
@@ -96,13 +110,18 @@ class Tuning:
             return None
         # Q-learning's values lose nothing by exploring.
         least = float(all(each.algo == "q-learning" for each in self.settings))
-        start = rounded(0.01 * self._action_gap if self._directed else max(least, 0.3 * self.survey.spread))
+        usual = max(least, 0.3 * self.survey.spread * self._luck)
+        start = rounded(0.01 * self._action_gap if self._directed and not self._gamble else usual)
         return Choice(f"linear:{start:g}:{start / 1000:g}", self._by_scale)
 
     def ucb_c(self) -> Choice | None:
+        if self._averages:
+            return Choice(rounded(self.survey.spread * self._luck), self._by_scale)
         return Choice(rounded(self._action_gap), self._by_scale) if self._directed else None
 
     def alpha(self) -> Choice | None:
+        if self._averages and self._alpha_by_visits:
+            return Choice(self._alpha_by_visits, "luck evens out only over many tries of an action")
         calmer = (self.average or self.ends_at) and self._alpha < ALPHA
         if not (self._directed or calmer) or self._alpha == ALPHA:
             return None
@@ -121,7 +140,8 @@ class Tuning:
     def optimistic(self) -> float:
         """A starting value that is not below the start's optimal value, and 0 if that will do."""
         survey, cost = self.survey, -self.survey.best_midway
-        ceiling = survey.ceiling(min(self._gamma, 1 - 1 / self.ends_at) if self.ends_at else self._gamma)
+        ends = self.ends_at or (self._gamma == 1 and survey.best_midway >= 0)
+        ceiling = survey.ceiling(min(self._gamma, 1 - 1 / self._horizon) if ends else self._gamma)
         if ceiling <= 0 or (cost > 0 and min(self.survey.path - 1, self._horizon) >= ceiling / cost):
             return 0.0
         return rounded(ceiling, up=True)
@@ -142,7 +162,50 @@ class Tuning:
             return "random actions keep ending episodes that would go on paying"
         if survey.safer_to_wait:
             return "random actions lose so much that standing still would look best"
+        if self._gamble and self.timeless.can_cash_in:
+            return "stopping pays before the worth of going on is known"
         return None
+
+    @cached_property
+    def _gamble(self) -> bool:
+        """Whether each action must be tried again and again to even out its luck, and random actions can do that."""
+        survey = self.survey
+        if self.average or survey.pairs > CACHED_PAIRS or not (self._steered and survey.random):
+            return False
+        if self.timeless.can_cash_in:
+            return True
+        if survey.path > LONG_PATH:
+            return False
+        if survey.luck > LUCKY:
+            return True
+        # Where random actions are costly, SARSA learns to avoid them: it waits against a wall, or goes far round.
+        return not (self.timeless.slippery or ((survey.recurring or self._hazard) and survey.endless))
+
+    @property
+    def _averages(self) -> bool:
+        return self._gamble and self._settles
+
+    @property
+    def _hazard(self) -> bool:
+        """Whether every step costs, and one can cost more than all the way does."""
+        return 0 < -self.survey.best_midway * self.survey.path < self.survey.spread
+
+    @cached_property
+    def _alpha_by_visits(self) -> str | None:
+        """The α under which each pair averages out its own luck, unless optimism would outlast it in a loop.
+
+        Under one α for all, an action whose value falls by bad luck is passed over, and so stays too low.
+        """
+        survey = self.survey
+        start = self.why_optimistic and self.optimistic
+        if "q_init" in self.given:
+            start = max(each.start_value for each in self.settings) > 0
+        if start and survey.endless:
+            return None
+        # The sum of this α grows only as n · log(visits), and must outlast the steps that a value looks ahead.
+        ahead = self._horizon if survey.endless else min(self._horizon, survey.longest)
+        n = round(max(LEAST_SCALE, survey.path / 2, ahead * survey.recurring))
+        return f"{n}/({10 * n}+visits)"
 
     @cached_property
     def _directed(self) -> bool:
@@ -157,8 +220,7 @@ class Tuning:
         # Costs make 0 optimistic. Random actions then only lead SARSA astray: over a long way, and where one
         # can cost more than all the way does. With bad luck and a large α, though, they are the only way back.
         alpha = max(each.alpha.largest for each in self.settings) if "alpha" in self.given else self._alpha
-        hazard = 0 < -survey.best_midway * survey.path < survey.spread
-        return survey.path > LONG_PATH or (hazard and (alpha <= CALM_ALPHA or not survey.random))
+        return survey.path > LONG_PATH or (self._hazard and (alpha <= CALM_ALPHA or not survey.random))
 
     @cached_property
     def _settles(self) -> bool:
@@ -178,7 +240,7 @@ class Tuning:
         epsilon = settings.epsilon if "epsilon" in self.given and settings.algo != "q-learning" else None
         if epsilon and epsilon.last(settings.budget, math.inf):
             return 0
-        if "alpha" not in self.given:
+        if "alpha" not in self.given or (self._gamble and str(alpha) == self._alpha_by_visits):
             return 1
         if alpha.spans_budget and not alpha.numbers[1]:
             return alpha.first
@@ -246,24 +308,34 @@ class Tuning:
 
     @cached_property
     def _steps(self) -> int:
-        noisy = self.survey.recurring or (self.ends_at and self.survey.random)
-        needed = self._needed / (CALM_ALPHA if noisy else ALPHA)
+        noisy = self.survey.recurring or (self.ends_at and self.survey.random) or self._gamble
+        needed = self._needed / (CALM_ALPHA if noisy else ALPHA) * self._luck
         return max(STEPS, int(rounded(min(needed, self._most_steps) / self._updates_a_step)))
 
     @property
     def _optimism_works(self) -> bool:
         """Whether each pair's starting value lasts until it is tried, and then wears off even in a loop."""
+        if not self._steered or self.average:
+            return False
+        return self._gamma < 1 or bool(self.ends_at) or not self.survey.free_loop
+
+    @property
+    def _steered(self) -> bool:
+        """Whether the runs go by a table of TD values that begins at `q_init`."""
         lost = any(learner_kind(each.algo) == "table" or each.first_reward_reset for each in self.settings)
         # Nor does it help a fixed policy, or Monte Carlo, whose values stand still in a loop.
         lost |= any(is_fixed(x.policy) or x.predicted or x.algo == "monte-carlo" for x in self.settings)
-        wears_off = self._gamma < 1 or self.survey.best_midway < 0 or bool(self.ends_at)
-        return self.table and not lost and wears_off and not self.average
+        return self.table and not lost
 
     @property
     def _explores_by_rate(self) -> bool:
         """Whether a reward rate that starts too high would steer the runs, and wear off in time."""
         steers = not any(is_fixed(each.policy) or each.predicted for each in self.settings)
         return self.table and self.average and steers and self._updates >= self._needed
+
+    @property
+    def _luck(self) -> float:
+        return self.survey.luck if self._gamble else 1
 
     @property
     def _action_gap(self) -> float:
