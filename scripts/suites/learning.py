@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import torch_sarsa as ts
+from suites import gambles
 from suites.problems import random_mdp
 from torch_sarsa.envs.model.grids import grid_model
 
@@ -62,18 +63,6 @@ def lock(digits: int, choices: int) -> ts.MDP:
     return ts.MDP.from_rows(state, action, state + ~last, 1.0, 1.0 * (right & last), last | ~right, start=0)
 
 
-def dice(most: int) -> ts.MDP:
-    """Each roll adds to the pot, but a 1 loses it. Stopping pays it."""
-
-    def step(pot: int, action: str, rng: np.random.Generator) -> tuple[int, int, bool]:
-        if action == "stop":
-            return pot, pot, True
-        die = int(rng.integers(1, 7))
-        return (0, 0, True) if die == 1 else (min(pot + die, most), 0, False)
-
-    return ts.MDP.from_function(step, start=0, actions=["roll", "stop"])
-
-
 def example(name: str) -> object:
     return runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"))[name]()
 
@@ -119,6 +108,23 @@ TUNED: dict[str, Case] = {
     "random, 100 states": (partial(random_mdp, 100, 4), {}),
     "shop": (partial(example, "shop"), {}),
     "racetrack": (partial(example, "racetrack"), {}),
+    "dice, stop or roll again": (partial(gambles.dice, 40), {}),
+    "gambler, odds 0.25": (partial(gambles.gambler, 64, 0.25, 21), {}),
+    "lottery, 10 rounds": (partial(gambles.lottery, 0.01, 10), {}),
+    "slot machine": (partial(gambles.slots, 0.01), {}),
+    "Pig to 50": (partial(gambles.pig, 50), {}),
+    "quiz, double or nothing": (partial(gambles.quiz, 12), {}),
+    "house selling": (partial(gambles.house, 40, 0.1), {}),
+    "secretary": (partial(gambles.secretary, 50), {}),
+    "put option, 30 days": (partial(gambles.option, 30), {}),
+    "dice of 10 sides": (partial(gambles.dice, 100, 10), {}),
+    "gambler, odds 0.35": (partial(gambles.gambler, 100, 0.35, 37), {}),
+    "one lottery ticket": (partial(gambles.lottery, 0.001), {}),
+    "pontoon to 31": (partial(gambles.pontoon, 31), {}),
+    "parking": (partial(gambles.parking, 40), {}),
+    "mine": (partial(gambles.mine, 15), {}),
+    "auction": (partial(gambles.auction, 6), {}),
+    "burglar": (partial(gambles.burglar, 80), {}),
 }
 # These played no part in the tuning.
 HELD_OUT: dict[str, Case] = {
@@ -128,9 +134,12 @@ HELD_OUT: dict[str, Case] = {
     "map 200x200 with walls": (partial(field, 200, "#", 0.25, 4), {}),
     "chain of 40, in thousandths": (partial(chain, 40, 0.001, 0.02), {}),
     "lock of 30 digits": (partial(lock, 30, 10), {}),
-    "dice, stop or roll again": (partial(dice, 40), {}),
     "FrozenLake 8x8, softmax": (lambda: "FrozenLake8x8-v1", {"policy": "softmax"}),
     "chain of 12, in thousands, ucb": (partial(chain, 12, 100, 10_000), {"policy": "ucb"}),
+    "red and black cards": (partial(gambles.cards, 13), {}),
+    "pricing 8 seats": (partial(gambles.seats, 8, 30), {}),
+    "chess match": (partial(gambles.chess, 10), {}),
+    "balloon": (partial(gambles.balloon, 32), {}),
 }
 
 
