@@ -93,3 +93,18 @@ def test_a_target_needs_no_old_value():
         "new_q": None,
     }
     assert "= 5.5" in run(line).stdout and "TD error" not in run(line).stdout
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"lam": 0.8}, {"n_step": 3}, {"algo": "q-learning", "planning_steps": 1}, {"algo": "monte-carlo"}],
+    ids=str,
+)
+def test_steps_that_are_skipped_in_a_kernel_lead_to_the_same_ones(options, monkeypatch):
+    def explained():
+        return ts.explain_run("FrozenLake-v1", steps=15, skip=40, q_init=1, **options)
+
+    eagerly = explained()
+    monkeypatch.setattr("torch_sarsa.api.explaining.COMPILED_FROM", 1)
+
+    assert explained() == eagerly and any(step["changes"] for step in eagerly)

@@ -21,8 +21,8 @@ Notes = dict[str, Any]
 def watched_steps(session: Session, skip: int) -> Iterator[Notes]:
     """Yield the steps after the first `skip` of a session of one run on the eager engine, as they are taken."""
     goal = len(session.edges)
-    if skip > 1:
-        session.advance(goal, steps=skip - 1)
+    if (behind := skip - 1 - int(session.steps()[0])) > 0:
+        session.advance(goal, steps=behind)
     # A step's action may be chosen during the step before, so that one is watched too.
     watcher = _Watcher(session)
     while session.closed().min() < goal:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from rich.console import RenderableType
+from torch import Tensor
 
 from torch_sarsa.analysis.steps import watched_steps
 from torch_sarsa.api.sources import with_arrays
@@ -24,11 +25,11 @@ from torch_sarsa.rules.targets import moved_toward
 from torch_sarsa.settings.options import ALGORITHMS, Settings, checked
 from torch_sarsa.settings.parsers import number, whole
 from torch_sarsa.settings.wording import typed
-from torch_sarsa.study.plan import Slice
+from torch_sarsa.study.plan import Slice, learner_factories
 from torch_sarsa.study.study import Study, make_study
 from torch_sarsa.training.session import Session
 
-LOOK_AHEAD = 3000
+LOOK_AHEAD, COMPILED_FROM = 3000, 300
 
 
 class Update(dict[str, Any]):
@@ -148,9 +149,8 @@ def explain_study(env: Any, steps: int = 5, skip: int = 0, **options: Any) -> tu
         raise InputError("explain cannot see the updates of a learner class, or of first_reward_reset.")
     if task.states is None or settings.values != "table":
         raise InputError(f"explain needs a table of discrete states, which {task.name} does not have.")
-    with closing(
-        Session(study, LearnerFactory(settings, study.space, task=study.task), [Slice(0, 0, 1)])
-    ) as session:
+    factory = LearnerFactory(settings, study.space, task=task)
+    with closing(Session(study, factory, [Slice(0, 0, 1)], _run_ahead(study, skip - 1))) as session:
         watched = watched_steps(session, skip)
         found = Steps(map(_side_by_side, islice(watched, steps)))
         if not any(step["changes"] for step in found):
@@ -159,6 +159,15 @@ def explain_study(env: Any, steps: int = 5, skip: int = 0, **options: Any) -> tu
         raise InputError(f"skip cannot be {skip}: the run ends after {session.steps()[0]:,} steps.")
     found.settings = settings
     return study, found
+
+
+def _run_ahead(study: Study, steps: int) -> dict[str, Tensor] | None:
+    """Return a checkpoint after so many compiled steps, if they are enough to repay compiling."""
+    if steps < COMPILED_FROM or study.task.live:
+        return None
+    with closing(Session(study, learner_factories(study)[0], [Slice(0, 0, 1)])) as session:
+        session.advance(len(session.edges), steps=steps)
+        return session.state()
 
 
 def _side_by_side(step: dict[str, Any]) -> dict[str, Any]:
