@@ -34,7 +34,7 @@ def diagnose(record: Record) -> list[str]:
     """Return the diagnoses in words, without advice that another setting of the job already follows."""
     said = []
     for each in diagnoses(record):
-        if each.remedy and any(each.remedy.items() <= row.items() for row in record.study.described):
+        if each.remedy and record.study.includes(each.remedy):
             if BY_DESIGN not in each.finding:
                 said.append(each.finding)
         elif "steps" in each.remedy and record.settings.episodes:

@@ -94,6 +94,16 @@ class Study:
             s.plain() | {key: names[key].get(s[key], plain(s[key])) for key in names} for s in self.settings
         ]
 
+    def includes(self, options: Mapping[str, Any]) -> bool:
+        """Say whether some setting has all these values, as `described` gives them."""
+        if (names := tuple(options)) not in self._combinations:
+            self._combinations[names] = {tuple(map(row.get, names)) for row in self.described}
+        return tuple(options.values()) in self._combinations[names]
+
+    @cached_property
+    def _combinations(self) -> dict[tuple[str, ...], set[tuple[Any, ...]]]:
+        return {}
+
     @property
     def stored(self) -> list[Stored]:
         """The arrays that the settings hold, each once."""
