@@ -17,7 +17,7 @@ from small_models import (
 )
 
 from torch_sarsa.errors import InputError
-from torch_sarsa.exact.errors import Unbounded
+from torch_sarsa.exact.errors import TooLarge, Unbounded
 from torch_sarsa.exact.evaluate import fixed_point, policy_values
 from torch_sarsa.exact.solve import optimal
 
@@ -161,3 +161,26 @@ def test_fixed_point_works_where_gradients_are_off():
 def test_bad_exploration_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         fixed_point(river_swim(), 0.9, **options)
+
+
+@pytest.mark.parametrize("length", [6, 9, 14, 40])
+@pytest.mark.parametrize(("step", "goal"), [(0, 1), (-1, -1)])
+def test_a_walk_against_the_drift_is_valued_exactly_however_long_it_takes(length, step, goal):
+    rows = [
+        (s, a, s + 1, p, goal if s == length - 1 else step, s == length - 1)
+        for s in range(length)
+        for a, p in enumerate([0.1, 0.2])
+    ]
+    rows += [(s, a, max(s - 1, 0), p, step, False) for s in range(length) for a, p in enumerate([0.9, 0.8])]
+    model = model_of(*rows)
+
+    def total(odds):
+        """From s, a step forward takes 1 + odds tries, and each failure must first be made good from s - 1."""
+        steps = sum((1 + odds) * (odds ** (s + 1) - 1) // (odds - 1) for s in range(length))
+        return float(goal + step * (steps - 1))
+
+    assert policy_values(model, [0] * length + [-1], 1).start_value == pytest.approx(total(9), rel=1e-9)
+    assert optimal(model, 1).start_value == pytest.approx(total(4), rel=1e-9)
+    if length > 9:
+        with pytest.raises(TooLarge, match="Try a gamma below 1"):
+            fixed_point(model, 1, epsilon=0.5)

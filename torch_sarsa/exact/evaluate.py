@@ -21,7 +21,9 @@ from torch_sarsa.exact.linear import (
     endless_totals,
     inverse,
     iterated,
+    lasts_too_long,
 )
+from torch_sarsa.exact.precise import TOO_SLOW, precise_totals
 from torch_sarsa.exact.solve import check_gamma, optimal
 from torch_sarsa.rules.policies import epsilon_greedy, softmax
 
@@ -57,13 +59,24 @@ def policy_values(model: MDP, policy: ArrayLike, gamma: float) -> PolicyValues:
     if gamma < 1:
         values = chain_values(gamma * transition, reward, mixing=dynamics.tangled)
     else:
-        values, trapped = endless_totals(transition, reward, _mean(dynamics, weights, dynamics.ending) > 0)
-        free = (values == 0) & ~trapped
-        values[free] = chain_values(transition[free][:, free], reward[free], mixing=dynamics.tangled)
+        values = _totals(transition, reward, _mean(dynamics, weights, dynamics.ending), dynamics.tangled)
     starts = model.start > 0
     with np.errstate(invalid="ignore"):
         start_value = float((model.start[starts] * values[starts]).sum())
     return PolicyValues(dynamics.backup(values, gamma).T.copy(), values, start_value)
+
+
+def _totals(transition: csr_array, reward: Floats, ending: Floats, mixing: bool) -> Floats:
+    """Return the [S] undiscounted values of a chain that may never end."""
+    values, trapped = endless_totals(transition, reward, ending > 0)
+    free = (values == 0) & ~trapped
+    moves, reward, leaving = transition[free][:, free], reward[free], (ending + transition @ ~free)[free]
+    values[free] = chain_values(moves, reward, mixing=mixing)
+    if lasts_too_long(moves, reward, values[free], mixing):
+        _, values[free] = precise_totals(
+            Dynamics(moves, reward[None], leaving[None]), np.zeros(len(reward), int)
+        )
+    return values
 
 
 def fixed_point(
@@ -77,7 +90,7 @@ def fixed_point(
 
     Raises:
         Unbounded: γ is 1, and the exploring policy may never end while its rewards go on.
-        TooLarge: the search did not settle.
+        TooLarge: the search did not settle, or γ is 1 and the episodes are too long for float64.
     """
     check_gamma(gamma)
     if epsilon is not None and temperature is None:
@@ -110,10 +123,15 @@ def _self_consistent(model: MDP, gamma: float, rule: Rule) -> Floats:
     least, stalled, damping = np.inf, 0, 0.0
     for _ in range(MAX_ROUNDS):
         q = np.where(counted, dynamics.backup(values, gamma), 0)
-        (expected, slope), cancelling = _linearise(rule, q, mask), max(min(q.max(), -q.min()), TINY)
+        (chances, expected, slope), cancelling = _linearise(rule, q, mask), max(min(q.max(), -q.min()), TINY)
         error = expected - values
         error[np.abs(error) <= 4 * ROUNDING * (np.abs(values).max() + cancelling)] = 0
         if not error.any():
+            weights = chances * counted
+            if gamma == 1 and lasts_too_long(
+                dynamics.follow(weights), _mean(dynamics, weights, dynamics.reward), values, dynamics.tangled
+            ):
+                raise TooLarge(TOO_SLOW)
             return dynamics.backup(np.where(endless, np.nan, values), gamma).T.copy()
         size = np.abs(error).max()
         if size < least:
@@ -129,13 +147,14 @@ def _self_consistent(model: MDP, gamma: float, rule: Rule) -> Floats:
     )
 
 
-def _linearise(rule: Rule, q: Floats, mask: Flags) -> tuple[Floats, Floats]:
-    """Return Σₐ π(a|q) q(a), [S], and its derivative in the [A, S] `q`."""
+def _linearise(rule: Rule, q: Floats, mask: Flags) -> tuple[Floats, Floats, Floats]:
+    """Return π(a|q), then Σₐ π(a|q) q(a), [S], and its derivative in the [A, S] `q`."""
     with torch.inference_mode(False), torch.enable_grad():
         table = torch.from_numpy(q.T).requires_grad_()
-        expected = (rule(table, torch.from_numpy(mask.T)) * table).sum(-1)
+        chances = rule(table, torch.from_numpy(mask.T))
+        expected = (chances * table).sum(-1)
         (slope,) = torch.autograd.grad(expected.sum(), table)
-    return expected.detach().numpy(), slope.numpy().T
+    return chances.detach().numpy().T, expected.detach().numpy(), slope.numpy().T
 
 
 def _endless_while_exploring(model: MDP, dynamics: Dynamics) -> Flags:

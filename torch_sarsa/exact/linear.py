@@ -17,6 +17,8 @@ ROUNDING = 1e-14
 TINY = 1e-280
 # Keeps the pivots positive for a policy that takes longer to end than float64 can tell from never.
 LEAK = 1e-15
+# The most steps to the end over which the rounding of probabilities leaves a value eight digits.
+LONGEST = 1e8
 # The most states whose LU factors are worth waiting for even when they fill in.
 MAX_FILLED = 10_000
 
@@ -126,6 +128,17 @@ def chain_values(
         # What remains of a cancelled value is noise. If it was not, the next round puts it back.
         values[np.abs(values) < 1e-9 * np.abs(change)] = 0
     return values
+
+
+def lasts_too_long(transition: csr_array, reward: Floats, values: Floats, mixing: bool) -> bool:
+    """Return whether a chain's rewards go on for so many steps that its undiscounted `values` cannot be trusted."""
+    # Where every step that may be followed by another costs something, the values themselves bound the steps.
+    least_cost = -reward.max(where=np.diff(transition.indptr) > 0, initial=-np.inf)
+    if not reward.any() or np.abs(values).max() + np.abs(reward).max() < LONGEST * least_cost:
+        return False
+    counted = reaching(transition, reward != 0)
+    steps = chain_values(transition[counted][:, counted], np.ones(counted.sum()), mixing=mixing)
+    return not (np.abs(steps) < LONGEST).all()
 
 
 def until_reaching(transition: csr_array, homes: Ints) -> Solver:

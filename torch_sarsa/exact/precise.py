@@ -1,4 +1,4 @@
-"""Gain and bias in long decimals, for chains that mix too slowly for float64.
+"""Undiscounted answers in long decimals, for chains that mix or end too slowly for float64.
 
 A walk may need 1e100 steps to get from one valley to the next. The biases of the two then differ by about as much,
 while the choice of an action in either rests on differences near 1.
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import block_array, csr_array
 
 from torch_sarsa.envs.model.mdp import Floats, Ints
 from torch_sarsa.exact.chains import Budget
@@ -28,8 +28,8 @@ TERM, MOST_TERMS = 2000, 5e6
 # A state that is visited this much more often than its class's home makes a better home.
 BUSIER = 10**6
 TOO_SLOW = (
-    "Some of these states take so long to reach one another that the gain and bias cannot be found reliably. "
-    "Try a gamma below 1 or a horizon in place of the average reward."
+    "Some of these states take so many steps to leave that, without discounting, their values cannot be found "
+    "reliably. Try a gamma below 1, or a horizon."
 )
 
 
@@ -47,8 +47,33 @@ def precise_split(transition: csr_array, reward: Floats, duration: Floats) -> tu
         return _floats(gains), _floats(bias)
 
 
-def precise_search(dynamics: Dynamics, duration: Floats, policy: Ints) -> tuple[Ints, Floats, Floats]:
-    """Return [S] bias-optimal actions, gains and bias, by Veinott's policy iteration from `policy`."""
+def precise_totals(dynamics: Dynamics, policy: Ints) -> tuple[Ints, Floats]:
+    """Return the best [S] actions at γ = 1 and their values, from a `policy` that is sure to end.
+
+    Where the end is a state that is never left, the bias is the total reward.
+    """
+    to_end, stays = csr_array(dynamics.ending.T.reshape(-1, 1)), csr_array(np.ones((dynamics.n_actions, 1)))
+    moves = block_array([[dynamics.transition, to_end], [None, stays]], format="csr")
+    reward = np.pad(dynamics.reward, [(0, 0), (0, 1)])
+    policy, gains, bias = precise_search(
+        Dynamics(moves, reward, np.zeros(reward.shape)),
+        np.ones(moves.shape[1]),
+        np.append(policy, 0),
+        levels=2,
+    )
+    if gains.any():
+        raise TooLarge(TOO_SLOW)
+    return policy[:-1], bias[:-1]
+
+
+def precise_search(
+    dynamics: Dynamics, duration: Floats, policy: Ints, levels: int = 3
+) -> tuple[Ints, Floats, Floats]:
+    """Return [S] bias-optimal actions, gains and bias, by Veinott's policy iteration from `policy`.
+
+    Args:
+        levels: with 2, actions that tie in gain and bias are compared no further, so no new loop is entered for a tie.
+    """
     budget, moves, states = _budget(), dynamics.transition, np.arange(dynamics.n_states)
     pair = np.repeat(np.arange(moves.shape[0]), np.diff(moves.indptr))
     budget.spend(TERM * moves.nnz)
@@ -65,7 +90,7 @@ def precise_search(dynamics: Dynamics, duration: Floats, policy: Ints) -> tuple[
         while True:
             chain = _Chain(dynamics.chain(policy)[0], duration, budget, visits)
             (gains, bias), visits, tied = chain.split(reward[policy, states]), chain.visits, dynamics.legal
-            for level in range(int((gains == gains[0]).all()), 3):
+            for level in range(int((gains == gains[0]).all()), levels):
                 values = (gains, bias)[level] if level < 2 else chain.split(-bias * chain.duration)[1]
                 worth = np.where(tied, rises(values) + reward * (level == 1), np.array(Decimal("-inf")))
                 tied = worth >= worth.max(0) - ROUNDING * (np.abs(reward).max() + np.abs(values).max())

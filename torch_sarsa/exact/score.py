@@ -14,7 +14,7 @@ from torch_sarsa.errors import InputError
 from torch_sarsa.exact.best_return import best_return, check_limit
 from torch_sarsa.exact.chains import Budget, Followed
 from torch_sarsa.exact.dynamics import Dynamics
-from torch_sarsa.exact.errors import Unbounded
+from torch_sarsa.exact.errors import TooLarge, Unbounded
 from torch_sarsa.exact.evaluate import fixed_point
 from torch_sarsa.exact.graph import distances, traps
 from torch_sarsa.exact.policies import greedy_actions
@@ -97,7 +97,7 @@ class Scorer:
         - `optimal`: 1 if it takes only optimal actions wherever it can get to within the limit, and at γ = 1
           also collects the value instead of putting that off for ever. Where states are out of reach, it may be
           optimal for the whole model or for `within_reach(0)`: no learner can tell what lies beyond, and a
-          policy that is right about it is no worse for that. Absent if the optimum is unbounded.
+          policy that is right about it is no worse for that. Absent if the optimum is unbounded or cannot be found.
         - `unfinished`: 1 if it has any chance of being trapped for ever. Absent if no policy can end.
         - `ending`: its chance of ending within the limit. Absent likewise.
         - `value_error`: the RMS of `q - target_q` over the reachable pairs whose [S, A] target is finite.
@@ -149,7 +149,7 @@ class Scorer:
         if gamma not in self._standards:
             standards = []
             for model in {self.model, self.within_reach(0)}:
-                with suppress(Unbounded):
+                with suppress(TooLarge, Unbounded):
                     standards.append(standard_of(model, gamma))
             self._standards[gamma] = standards
         return self._standards[gamma]

@@ -13,7 +13,8 @@ from torch_sarsa.exact.dynamics import Dynamics
 from torch_sarsa.exact.errors import Unbounded
 from torch_sarsa.exact.graph import reaching
 from torch_sarsa.exact.iteration import TIE, policy_iteration
-from torch_sarsa.exact.linear import magnitude
+from torch_sarsa.exact.linear import lasts_too_long, magnitude
+from torch_sarsa.exact.precise import precise_totals
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +102,8 @@ def _search(dynamics: Dynamics, gamma: float, allowed: Flags, rests: Flags) -> t
     else:
         stopping = _with_stop(dynamics, allowed, may_rest | idle)
     policy, values = policy_iteration(stopping, gamma)
+    if gamma == 1 and lasts_too_long(*stopping.chain(policy)[:2], values, dynamics.tangled):
+        policy, values = precise_totals(stopping, policy)
 
     transition, reward, ends = stopping.chain(policy)
     stopped = idle | (policy == len(allowed))
