@@ -224,6 +224,7 @@ def _search(dynamics: Dynamics, duration: Floats) -> tuple[Ints, Floats, Floats]
     """Return [S] bias-optimal actions, gains and bias, by Veinott's policy iteration (Puterman, section 10.2).
 
     Actions are compared by the gain that they lead to, then by the bias, then by the bias of minus the bias.
+    Where rounding leaves the result in doubt, the search goes on in long decimals.
     """
     states, near_1 = np.arange(len(duration)), 1 - 0.1 / max(len(duration), 100)
     policy, bias = dynamics.reward.argmax(0), np.zeros(len(states))
@@ -234,7 +235,7 @@ def _search(dynamics: Dynamics, duration: Floats) -> tuple[Ints, Floats, Floats]
         )
     # The latest policy that no action betters in gain or bias, with its gains and bias, and the actions that tie.
     sound, sound_tied = (policy, bias, np.full(len(policy), np.inf)), dynamics.legal
-    tried = set[int]()
+    tried, doubtful = set[int](), True
     # Only rounding can lead back to an earlier policy.
     while (key := hash(policy.tobytes())) not in tried:
         tried.add(key)
@@ -261,7 +262,9 @@ def _search(dynamics: Dynamics, duration: Floats) -> tuple[Ints, Floats, Floats]
             worth = choices.backup(values, 1)
             best, size = worth.max(0), np.abs(values).max()
             tied = worth >= best - (margin := TIE * largest + NOISE * size)
-            if level == 1:
+            if (
+                level == 1
+            ):  # No policy has more gain than this one by more than the most that an action offers.
                 doubtful |= (best - bias).max() + 1e-16 * size > SURE * largest
             if not (kept := tied[policy, states]).all():
                 if len(tried) > PLAIN_ROUNDS:
