@@ -1,5 +1,6 @@
 """CPU quotas and memory limits, on made-up cgroup trees."""
 
+import multiprocessing
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -153,3 +154,24 @@ mmap.mmap(-1, free_memory() - 2**23)
     subprocess.run(
         ["bash", "-c", 'ulimit -v 300000; exec "$@"', "-", sys.executable, "-c", program], check=True
     )
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="nothing forks here")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_process_waits_for_none_of_its_parents_threads_and_still_trains_on_all(monkeypatch):
+    bind, used = CpuKernel.bind, []
+    monkeypatch.setattr(CpuKernel, "bind", lambda *args: used.append(args[-1]) or bind(*args))
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+
+    def work():
+        ts.solve("gridworld", env_args={"size": 100}, gamma=0.5, epsilon=0.1)
+        assert ts.train("Taxi-v4", runs=200, steps=10).q.shape == (200, 500, 6)
+        assert (used, torch.get_num_threads()) == ([2], 2)
+
+    child = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+    with threads(2):
+        torch.ones(10**6).sum()
+        child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0

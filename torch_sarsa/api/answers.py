@@ -72,7 +72,7 @@ class Answer:
         self.horizon: int | None = task.ending.get("horizon")
         self.states = ByStep(model.states, self.horizon) if self.horizon else model.states
         self.actions, self.estimated = model.actions, model.estimated
-        self.q, self.values, self.probabilities = map(_tensor, (q, values, probabilities))
+        self.q, self.values, self.probabilities = map(torch.tensor, (q, values, probabilities))
         self.policy = torch.from_numpy(np.where(probabilities.any(-1), probabilities.argmax(-1), -1))
         starts = np.flatnonzero(model.start)
         self.start_value = float(model.start[starts] @ values[starts])
@@ -218,7 +218,7 @@ class GainAnswer(Answer):
 
     def __init__(self, task: Task, kind: str, found: LongRun) -> None:
         super().__init__(task, kind, 1.0, found.q, found.bias, found.policy)
-        self.gains, self.bias = _tensor(found.gains), self.values
+        self.gains, self.bias = torch.tensor(found.gains), self.values
         self.gain = float(self._model.start @ found.gains)
 
     def numbers(self) -> dict[str, float | None]:
@@ -281,11 +281,6 @@ class LogAnswer(Answer):
         value = f"{self.estimate.mean:.4g} ({self.estimate.low:.4g} to {self.estimate.high:.4g})"
         doubt = f". {self.estimate.doubt}" if self.estimate.doubt else ""
         return f"<Answer: a policy from {self.log.name}, held-out start value {value} at γ {self.gamma:g}{doubt}>"
-
-
-def _tensor(array: Floats) -> torch.Tensor:
-    """NumPy makes the copy: in a forked process, torch would wait for ever for its parent's threads."""
-    return torch.from_numpy(array.copy())
 
 
 def best_return_of(task: Task) -> float | None:

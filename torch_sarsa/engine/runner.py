@@ -15,7 +15,7 @@ from torch_sarsa.engine.trace.private import MISSING
 from torch_sarsa.engine.trace.record import LONG, arguments, record
 from torch_sarsa.engine.waiting import noted_if_slow
 from torch_sarsa.engine.weights import Weights
-from torch_sarsa.machine.torch_defaults import torch_threads
+from torch_sarsa.machine.torch_defaults import kernel_threads, torch_threads
 
 MAX_KERNELS = 64
 NEEDS_GRADIENTS = "gradients pass only through the eager engine"
@@ -66,7 +66,7 @@ def fused(
     parts = {path: value for path, _, _, value in state.walk()}
     lanes = 1 if any(isinstance(value, Weights) for value in parts.values()) else lanes
     lanes = choose_lanes(runs, lanes) if device.type == "cpu" else 0
-    threads = threads or torch.get_num_threads()
+    threads = threads or kernel_threads()
     # Other people's code may read a global that has changed, so it is recorded again every time.
     reusable = is_ours(state) and all(map(is_ours, parts.values()))
     signature = reusable and (type(state), device.type, lanes, torch.get_default_dtype(), _signature(parts))

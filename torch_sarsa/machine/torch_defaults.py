@@ -5,7 +5,9 @@ import inspect
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache, cached_property, wraps
+from multiprocessing import get_start_method, parent_process
 from typing import ParamSpec, TypeVar
 
 import torch
@@ -17,6 +19,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 C = TypeVar("C", bound=type)
 
+_imported_by, _before_fork = os.getpid(), ContextVar("threads", default=0)
+
 
 def with_own_defaults(function: Callable[P, T]) -> Callable[P, T]:
     """Let the function make tensors on the CPU, in float32 or better, on no more threads than can run at once."""
@@ -24,7 +28,8 @@ def with_own_defaults(function: Callable[P, T]) -> Callable[P, T]:
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         # A default device is a torch function mode. Asking for it by name takes far longer.
-        if not (has_torch_function((None,)) or torch.get_default_dtype().itemsize < 4 or _extra_threads()):
+        changed = has_torch_function((None,)) or torch.get_default_dtype().itemsize < 4
+        if not (changed or _extra_threads() or _may_have_lost_threads()):
             return function(*args, **kwargs)
         with _own_defaults():
             return function(*args, **kwargs)
@@ -79,10 +84,21 @@ def _thread_setters() -> list[Callable[[int], object]]:
     return [torch.set_num_threads]
 
 
+def kernel_threads() -> int:
+    """Return how many threads our own kernels may use: as many as torch would, were the process not forked."""
+    return _before_fork.get() or torch.get_num_threads()
+
+
 def _extra_threads() -> int:
     """Return how many more threads torch would start than can run at once, unless OMP_NUM_THREADS asks for them."""
     limit = core_limit()
     return max(0, torch.get_num_threads() - limit) if limit and "OMP_NUM_THREADS" not in os.environ else 0
+
+
+def _may_have_lost_threads() -> bool:
+    """In a forked process, torch would wait for ever for any threads that it had started in the parent."""
+    by_workers = parent_process() is not None and get_start_method(allow_none=True) == "fork"
+    return (by_workers or os.getpid() != _imported_by) and torch.get_num_threads() > 1
 
 
 def _own_defaults() -> ExitStack:
@@ -95,4 +111,7 @@ def _own_defaults() -> ExitStack:
         torch.set_default_dtype(torch.float32)
     if extra := _extra_threads():
         restoring.enter_context(torch_threads(torch.get_num_threads() - extra))
+    if _may_have_lost_threads():
+        restoring.callback(_before_fork.reset, _before_fork.set(torch.get_num_threads()))
+        restoring.enter_context(torch_threads(1))
     return restoring

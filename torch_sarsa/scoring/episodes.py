@@ -27,6 +27,7 @@ from torch_sarsa.envs.stepping.live import LiveEnvironment, LiveStepper
 from torch_sarsa.envs.stepping.wrappers import ContinuingEnvironment
 from torch_sarsa.envs.task import Task
 from torch_sarsa.errors import InputError, SlowEngineWarning
+from torch_sarsa.machine.torch_defaults import kernel_threads
 from torch_sarsa.rules.policies import draw_from
 from torch_sarsa.rules.random import Stream
 from torch_sarsa.scoring.play import PLAY_SEED
@@ -154,7 +155,7 @@ class Player(ExitStack):
         self.enter_context(Generators(seed))
         self.fused = not task.obstacle and _can_fuse(chances, task)
         size = sum(tensor.nbytes for tensor in task.environment(1, torch.float64).tensors().values())
-        enough = RUNS_A_THREAD * torch.get_num_threads() if self.fused else MOST_AT_ONCE
+        enough = RUNS_A_THREAD * kernel_threads() if self.fused else MOST_AT_ONCE
         most = min(MOST_LIVE if task.live else enough, MOST_AT_ONCE)
         self.runs = runs = max(1, min(wanted, most, task.max_copies, BATCH_BYTES // size))
         # These do not depend on how many episodes are wanted, so that one kernel serves for any number.
@@ -231,7 +232,7 @@ def record_episodes(
     # A piece is what one run did in one call: the run, that call's columns, and its place in them.
     pieces, total = [], 0
     with Player(task, policy, 1.0, seed, int(min(count, steps)), keep=True) as player:
-        episodes, threads = player.episodes, player.enter_context(ThreadPoolExecutor(torch.get_num_threads()))
+        episodes, threads = player.episodes, player.enter_context(ThreadPoolExecutor(kernel_threads()))
         buffers = [column.tensor.numpy() for column in episodes.steps]
         while player.first < count and total < steps:
             first, before, lengths, own = player.first, total, np.zeros(player.runs, np.int64), []

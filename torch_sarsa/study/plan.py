@@ -13,6 +13,7 @@ from torch_sarsa.errors import InputError
 from torch_sarsa.learners.build import LearnerFactory, structure
 from torch_sarsa.learners.metrics import metrics_obstacle
 from torch_sarsa.machine.limits import free_memory
+from torch_sarsa.machine.torch_defaults import kernel_threads
 from torch_sarsa.settings.options import Settings
 from torch_sarsa.settings.wording import typed
 from torch_sarsa.study.bins import MARKS
@@ -105,7 +106,7 @@ def plan(
     for key, group in groups.items():
         each = sizes[key].working
         # Even with tables too large for the budget, every core gets a run if memory allows.
-        floor = 1 if memory else min(torch.get_num_threads(), int(room * 0.4) // each)
+        floor = 1 if memory else min(kernel_threads(), int(room * 0.4) // each)
         most = max(1, floor, budget // each) * ranks
         if study.task.live:
             most = min(most, study.task.max_copies, MOST_LIVE * ranks)

@@ -16,7 +16,7 @@ from torch_sarsa.learners.build import LearnerFactory
 from torch_sarsa.learners.columns import Members
 from torch_sarsa.learners.metrics import Metrics
 from torch_sarsa.learners.user_code import UserLearner
-from torch_sarsa.machine.torch_defaults import torch_threads
+from torch_sarsa.machine.torch_defaults import kernel_threads, torch_threads
 from torch_sarsa.study.plan import Batch
 from torch_sarsa.study.study import Study
 from torch_sarsa.training.loop import Loop
@@ -74,7 +74,7 @@ class Session:
             first = FIRST_WORK if factory.like.device == "cpu" else FIRST_WORK_ON_GPU * self.runs
             self._pace = 1 if self.stepper else max(1, first // factory.work)
             if factory.like.device == "cpu" and not self.stepper:
-                self._fewest = 16 * factory.lanes * torch.get_num_threads()
+                self._fewest = 16 * factory.lanes * kernel_threads()
 
     def advance(self, goal: int | np.ndarray, steps: int | None = None) -> None:
         """Take runs on for a moment, or all of them for so many steps, none beyond `goal` closed bins.

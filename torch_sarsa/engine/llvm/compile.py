@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
 from typing import Any
 
-import torch
 from llvmlite import binding as llvm
 from torch import Tensor
 
@@ -17,6 +16,7 @@ from torch_sarsa.engine.llvm.single import Single
 from torch_sarsa.engine.loops import Blocks, in_blocks
 from torch_sarsa.engine.program import Program
 from torch_sarsa.engine.waiting import interruptibly
+from torch_sarsa.machine.torch_defaults import kernel_threads
 
 CLAIMS_A_THREAD, MOST_TILES_A_CLAIM = 64, 2
 BLOCKS = Blocks(64, 128, lambda length: 64, on_one_thread=True)
@@ -111,6 +111,6 @@ class CpuKernel:
 
 def choose_lanes(runs: int, most: int) -> int:
     """Return the number of lanes, up to `most`, with which the busiest thread finishes first."""
-    threads = torch.get_num_threads()
+    threads = kernel_threads()
     allowed = [lanes for lanes in STEP_COST if lanes <= most]
     return min(allowed, key=lambda lanes: -(-runs // (lanes * threads)) * STEP_COST[lanes])
