@@ -6,7 +6,7 @@ from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
 
 from torch_sarsa.envs.model.mdp import MDP, Flags, Floats, Ints
 from torch_sarsa.exact.graph import distances, entries, reached, reaching
@@ -93,6 +93,19 @@ class Dynamics:
         transition = self.transition[states * self.n_actions + policy]
         transition.data *= gamma
         return transition, self.reward[policy, states], self.ending[policy, states] > 0
+
+    def slipping(self, epsilon: float) -> "Dynamics":
+        """Return the dynamics in which, with chance ε, a random action is taken in place of the one chosen."""
+        legal, evenly = self.legal, self.legal / np.maximum(self.legal.sum(0), 1)
+        states = np.arange(self.n_states).repeat(self.n_actions)
+        slips = diags_array(epsilon * legal.T.ravel(), dtype=float) @ self.follow(evenly)[states]
+        transition = (1 - epsilon) * self.transition + slips
+        transition.eliminate_zeros()
+        reward, ending = (
+            (1 - epsilon) * each + epsilon * (evenly * each).sum(0)
+            for each in (np.where(legal, self.reward, 0), self.ending)
+        )
+        return Dynamics(transition, np.where(legal, reward, -np.inf), ending * legal)
 
     def pairs_of(self, states: Ints) -> Ints:
         """Return the `s * A + a` of all the pairs of `states`."""

@@ -24,12 +24,14 @@ from torch_sarsa.exact.linear import (
     lasts_too_long,
 )
 from torch_sarsa.exact.precise import TOO_SLOW, precise_totals
-from torch_sarsa.exact.solve import check_gamma, optimal
+from torch_sarsa.exact.solve import check_gamma, optimal, search_discounted
 from torch_sarsa.rules.policies import epsilon_greedy, softmax
 
 Rule = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 MAX_ROUNDS = 1000
+# Slipping gives each pair the outcomes of all its state's actions.
+FEW_ACTIONS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +100,8 @@ def fixed_point(
             raise InputError(f"epsilon must be from 0 to 1, not {epsilon}.")
         if epsilon == 0:
             return optimal(model, gamma).q
-        return _self_consistent(model, gamma, lambda q, mask: epsilon_greedy(q, epsilon, mask))
+        near = _best_while_slipping(Dynamics.of(model), gamma, epsilon)
+        return _self_consistent(model, gamma, lambda q, mask: epsilon_greedy(q, epsilon, mask), near)
     if temperature is not None and epsilon is None:
         if not 0 < temperature < np.inf:
             raise InputError(f"temperature must be a finite number above 0, not {temperature}.")
@@ -106,17 +109,28 @@ def fixed_point(
     raise InputError("Give either epsilon or temperature, to say how the policy explores.")
 
 
-def _self_consistent(model: MDP, gamma: float, rule: Rule) -> Floats:
+def _best_while_slipping(dynamics: Dynamics, gamma: float, epsilon: float) -> Floats | None:
+    """Return the [S] values of the best ε-greedy policy, on a map, where each of Newton's rounds is slow."""
+    if gamma == 1 or dynamics.tangled or dynamics.n_actions > FEW_ACTIONS:
+        return None
+    return search_discounted(dynamics.slipping(epsilon), gamma)[1]
+
+
+def _self_consistent(model: MDP, gamma: float, rule: Rule, near: Floats | None = None) -> Floats:
     """Solve v = Σₐ π(a|q) q(a) with q = r + γ P v by Newton's method, which for ε-greedy is policy iteration.
 
-    Where that stalls, damping shortens the steps toward those that learning itself would take.
+    It starts from the values `near`, or else the optimal ones.
+    Where it stalls, damping shortens the steps toward those that learning itself would take.
     """
     dynamics = Dynamics.of(model)
     endless = _endless_while_exploring(model, dynamics) if gamma == 1 else np.zeros(model.n_states, bool)
     mask = dynamics.legal | ~dynamics.legal.any(0)
     counted = dynamics.legal & ~endless
     try:
-        values = np.nan_to_num(optimal(model, gamma).values, posinf=0, neginf=0) * ~endless
+        values = (
+            np.nan_to_num(optimal(model, gamma).values if near is None else near, posinf=0, neginf=0)
+            * ~endless
+        )
     except Unbounded:
         values = np.zeros(model.n_states)
 

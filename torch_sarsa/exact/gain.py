@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array, eye_array, kron
+from scipy.sparse import csr_array
 
 from torch_sarsa.envs.model.mdp import MDP, Flags, Floats, Ints
 from torch_sarsa.exact.dynamics import Dynamics
@@ -180,7 +180,7 @@ def best_long_run(model: MDP, epsilon: float = 0) -> LongRun:
     An action that gives up gain loses without bound, so at ε = 0 its q is -inf.
     """
     dynamics, size = restarting(model), model.n_states
-    searched = _slipping(dynamics, epsilon) if epsilon else dynamics
+    searched = dynamics.slipping(epsilon) if epsilon else dynamics
     chosen, gains, bias = _search(searched, _duration(model))
     policy = (
         epsilon / np.maximum(model.mask.sum(-1, keepdims=True), 1) * model.mask
@@ -207,17 +207,6 @@ def _with_q(model: MDP, policy: Floats, gains: Floats, bias: Floats) -> LongRun:
 
 def _duration(model: MDP) -> Floats:
     return extended(model, Dynamics.of(model).legal.any(0))
-
-
-def _slipping(dynamics: Dynamics, epsilon: float) -> Dynamics:
-    """Return the dynamics in which, with chance ε, a random action is taken in place of the one chosen."""
-    evenly, (n_actions, n_states) = dynamics.legal / dynamics.legal.sum(0), dynamics.legal.shape
-    slip = kron(eye_array(n_states), np.ones((n_actions, 1)), format="csr") @ dynamics.follow(evenly)
-    mean = (evenly * np.where(dynamics.legal, dynamics.reward, 0)).sum(0)
-    reward = np.where(dynamics.legal, (1 - epsilon) * np.where(dynamics.legal, dynamics.reward, 0), -np.inf)
-    transition = (1 - epsilon) * dynamics.transition + epsilon * slip
-    transition.eliminate_zeros()
-    return Dynamics(transition, reward + epsilon * mean, dynamics.ending)
 
 
 def _search(dynamics: Dynamics, duration: Floats) -> tuple[Ints, Floats, Floats]:
