@@ -179,6 +179,10 @@ def small_network():
     return torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.Tanh(), torch.nn.Linear(8, 2))
 
 
+def normalised_network():
+    return torch.nn.Sequential(torch.nn.BatchNorm1d(4), torch.nn.Dropout(), small_network())
+
+
 ON_NUMBERS = {
     "tiles": {"values": "tiles"},
     "few tiles": {"values": "tiles", "bins": 2, "tilings": 2},
@@ -186,6 +190,7 @@ ON_NUMBERS = {
     "network": {"values": "mlp", "hidden": 16, "engine": "eager"},
     "too large to compile": {"values": "mlp", "hidden": "150x150", "engine": "eager"},
     "own": {"values": small_network, "engine": "eager"},
+    "own, with buffers": {"values": normalised_network, "engine": "eager"},
 }
 
 
@@ -219,6 +224,14 @@ def test_a_learned_network_is_a_fixed_policy_on_either_engine(name):
     eagerly = ts.train("CartPole-v1", policy=learned, engine="eager", **job)
     assert found.module_of(1).module.weight.count_nonzero() > 10
     torch.testing.assert_close(found.module_of(1).module.weight, eagerly.module_of(1).module.weight)
+
+
+@pytest.mark.parametrize("task", ["Acrobot-v1", "MountainCar-v0"])
+def test_a_module_of_another_task_is_refused(task):
+    module = ts.train("CartPole-v1", runs=1, steps=5, score=False, **ON_NUMBERS["network"]).module_of(0)
+
+    with pytest.raises(ts.InputError, match=f"but {task} has . numbers and 3 actions"):
+        ts.evaluate(task, module, episodes=2)
 
 
 def test_a_horizon_takes_a_policy_with_a_clock_or_without():

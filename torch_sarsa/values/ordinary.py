@@ -59,9 +59,7 @@ class Copies(ActionValues):
 
     def __init__(self, one: OneRun, runs: int) -> None:
         super().__init__()
-        self.one = one.eval()
-        if not any(parameter.requires_grad for parameter in one.parameters()):
-            raise InputError("Your module has no parameter to learn.")
+        self.one = one = deepcopy(one).cpu().eval()
         with (lookups := _Lookups()):
             _check_outputs(one)
         if lookups.rescales:
@@ -114,15 +112,21 @@ def own_module(given: Any, space: Space, runs: int) -> ActionValues:
     if isinstance(given, OneRun):
         if (given.space.n_inputs, given.space.n_actions) != (space.n_inputs, space.n_actions):
             raise InputError(f"This module was learned on {given.space}, but the task has {space}.")
-        return Copies(deepcopy(given).cpu(), runs)
+        return _to_learn(given, runs)
     if isinstance(given, nn.Module):
-        return Copies(OneRun(deepcopy(given).cpu(), space), runs)
+        return _to_learn(OneRun(given, space), runs)
     for_all = takes_runs(given)
     arguments = (space, runs) if for_all else (space,) if inspect.signature(given).parameters else ()
     module: ActionValues = called(given, *arguments)
     if not isinstance(module, nn.Module):
         raise InputError(f"values must make a torch module, not {type(module).__name__}.")
-    return module if for_all else Copies(OneRun(deepcopy(module).cpu(), space), runs)
+    return module if for_all else _to_learn(OneRun(module, space), runs)
+
+
+def _to_learn(one: OneRun, runs: int) -> Copies:
+    if not any(parameter.requires_grad for parameter in one.parameters()):
+        raise InputError("Your module has no parameter to learn.")
+    return Copies(one, runs)
 
 
 def takes_runs(make: Any) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -29,7 +28,7 @@ from torch_sarsa.values.choose import module_of_one
 from torch_sarsa.values.features import Features, OneHot
 from torch_sarsa.values.layout import Layout
 from torch_sarsa.values.modules import MLP
-from torch_sarsa.values.ordinary import OneRun, own_module
+from torch_sarsa.values.ordinary import Copies, OneRun
 from torch_sarsa.values.space import Space
 
 
@@ -80,7 +79,7 @@ class GreedyOnModule(Chances):
 
     def __init__(self, module: OneRun, dtype: torch.dtype) -> None:
         super().__init__(module.space.n_actions, dtype)
-        make = partial(own_module, deepcopy(module).requires_grad_(), module.space)
+        make = partial(Copies, module)
         self.layout = Layout(make, 1, module.space, key=None, plain=False)
         self.weight = Weights(self.layout.row_of(dict(make(1).named_parameters()))[0], shared=True)
         self.obstacle = size_obstacle(sum(part.size for part in self.layout.parts))

@@ -30,6 +30,7 @@ from torch_sarsa.settings.stored import Stored
 from torch_sarsa.settings.wording import count
 from torch_sarsa.values.features import Tiling
 from torch_sarsa.values.ordinary import OneRun
+from torch_sarsa.values.space import Space
 
 RANDOM, DICT = "random", "The dict"
 # `random`, arrays in the task's own order, or a function where the states cannot be listed.
@@ -80,6 +81,8 @@ def read_policy(given: Any, task: Task, whole: bool = True) -> Fixed:
     listed = task.states is not None and not isinstance(task.unwrapped.states, FirstSeen)
     if isinstance(given, Stored):
         return _from_stored(given, task, whole)
+    if isinstance(given, OneRun) and task.ranges:
+        _check_fits(given.space, task)
     if callable(given) and not listed:
         return given  # type: ignore[no-any-return]
     single = [given] if isinstance(given, str | int) else given
@@ -118,6 +121,15 @@ def _sees_step(given: Any, task: Task) -> bool:
     if callable(given):
         return "step" in extra_parameters(given, 1)
     return isinstance(given, Sized) and not isinstance(given, str | Mapping) and len(given) == rows
+
+
+def _check_fits(space: Space, task: Task) -> None:
+    counts = [len(each.ranges or ()) for each in (task, task.unwrapped)]
+    if space.n_actions != len(task.actions) or len(space.ranges or ()) not in counts:
+        raise InputError(
+            f"This module was learned on {space}, but {task.name} has {count(counts[0], 'number')} "
+            f"and {count(len(task.actions), 'action')}."
+        )
 
 
 def _always(action: int, task: Task) -> Fixed:
