@@ -4,8 +4,8 @@ import pickle
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from gymnasium.utils.env_checker import check_env
-from gymnasium.vector.utils import CloudpickleWrapper
 
 import torch_sarsa as ts
 from torch_sarsa.api.to_gymnasium import to_gymnasium
@@ -72,9 +72,7 @@ def test_compiled_it_takes_the_steps_that_it_takes_eagerly(task, monkeypatch):
     assert walk(compiled, 1) == walk(to_gymnasium(task), 1) == walk(compiled, 1)
 
 
-@pytest.mark.parametrize(
-    "copied", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(CloudpickleWrapper(env))).fn]
-)
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
 @pytest.mark.parametrize("task", ["CartPole-v1", "FrozenLake-v1"])
 def test_a_copy_goes_on_alike_and_apart(task, copied):
     env = to_gymnasium(task)
@@ -83,6 +81,16 @@ def test_a_copy_goes_on_alike_and_apart(task, copied):
     twin = copied(env)
 
     assert repr([twin.step(0), walk(twin)]) == repr([env.step(0), walk(env)])
+
+
+@pytest.mark.parametrize("obstacle", [None, "no compiler"])
+def test_inference_mode_may_come_and_go(obstacle, monkeypatch):
+    monkeypatch.setattr("torch_sarsa.envs.gym.exported.device_obstacle", lambda device: obstacle)
+    with torch.inference_mode():
+        env = to_gymnasium("CartPole-v1")
+        inside = walk(env, 1)
+
+    assert walk(env, 1) == inside
 
 
 def test_a_live_environment_is_refused():

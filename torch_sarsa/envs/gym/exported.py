@@ -36,7 +36,7 @@ class Choices:
     """
 
     def __init__(self, labels: Sequence[str], space: spaces.Space[Any] | None) -> None:
-        self.labels, self.order = labels, None
+        self._given, self.labels, self.order = (labels, space), labels, None
         own = labels.values if isinstance(labels, Named) else ()
         if own and all(isinstance(value, Integral) for value in own) and max(own) - min(own) == len(own) - 1:
             space, self.order = spaces.Discrete(len(own), start=int(min(own))), np.argsort(own)
@@ -45,6 +45,9 @@ class Choices:
         numbers = numbers_of(self.space)
         assert numbers
         self._numbered, self._form, self._place = numbers.labels(), numbers.form, state_encoder(numbers)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Choices, self._given
 
     def value(self, index: int) -> Any:
         place = index if self.order is None else int(np.argmax(self.order == index))
@@ -102,6 +105,7 @@ class TaskEnv(gymnasium.Env[Any, Any]):
     _reset: Callable[[], None]
     _step: Callable[[], None]
 
+    @torch.inference_mode(False)
     def __init__(self, task: Task) -> None:
         self._copy, self._running = _Copy(task), False
         self._compiles = not (task.obstacle or device_obstacle(torch.device("cpu")))
@@ -159,8 +163,9 @@ class TaskEnv(gymnasium.Env[Any, Any]):
         self._bind()
 
     def _bind(self) -> None:
-        """Between steps, the copy's variables are changed in place. So no two of them may share memory."""
+        """Between steps, the copy's variables change in place. So none may share memory or be an inference tensor."""
 
+        @torch.inference_mode(False)
         def eagerly(step: Callable[[], None]) -> None:
             eager(step)()
             copy.own_variables()
