@@ -1,9 +1,11 @@
 """CPU quotas and memory limits, on made-up cgroup trees."""
 
 import multiprocessing
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.reduction import ForkingPickler
 from types import SimpleNamespace
 
 import psutil
@@ -165,8 +167,9 @@ def test_a_forked_process_waits_for_none_of_its_parents_threads_and_still_trains
 
     def work():
         ts.solve("gridworld", env_args={"size": 100}, gamma=0.5, epsilon=0.1)
-        assert ts.train("Taxi-v4", runs=200, steps=10).q.shape == (200, 500, 6)
-        assert (used, torch.get_num_threads()) == ([2], 2)
+        q = ts.train("Taxi-v4", runs=200, steps=10).q
+        assert set(used) == {2}
+        assert q.shape == (200, 500, 6) and ForkingPickler.dumps((q, ts.Agent(100_000, 4)))
 
     child = multiprocessing.get_context("fork").Process(target=work, daemon=True)
     with threads(2):
@@ -175,3 +178,19 @@ def test_a_forked_process_waits_for_none_of_its_parents_threads_and_still_trains
     child.join(60)
     child.kill()
     assert child.exitcode == 0
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        {"env": "FrozenLake-v1"},
+        {"env": "CartPole-v1"},
+        {"env": "CartPole-v1", "live": True},
+        {"env": "access-control", "average_reward": True},
+    ],
+)
+def test_a_worker_can_hand_back_a_result_that_it_has_scored(job):
+    result = ts.train(**job, runs=2, steps=50)
+    table = result.table()
+
+    assert repr(pickle.loads(pickle.dumps(result)).table()) == repr(table)

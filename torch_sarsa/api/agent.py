@@ -217,11 +217,13 @@ class Agent:
         values = getattr(self._exchange.agent.learner, "q", None)
         return values if isinstance(values, Linear) else None
 
+    @with_own_defaults
     def __getstate__(self) -> tuple[Any, ...]:
         recent = self._reached, self._promised, self._largest_reward
         tensors = {path: _packed(tensor) for path, tensor in self._exchange.checkpoint()}
         return *self._spaces, self._given, tensors, *recent
 
+    @with_own_defaults
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         n_states, n_actions, given, tensors, *recent = state
         if "experience.arrival" in tensors:  # The first release planned so without being asked.

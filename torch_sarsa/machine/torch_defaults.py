@@ -109,9 +109,10 @@ def _own_defaults() -> ExitStack:
     if dtype.itemsize < 4:
         restoring.callback(torch.set_default_dtype, dtype)
         torch.set_default_dtype(torch.float32)
+    if _may_have_lost_threads():
+        # This one stays, as a worker would otherwise hang when it hands its tensors back.
+        _before_fork.set(torch.get_num_threads() - _extra_threads())
+        _set_threads(1)
     if extra := _extra_threads():
         restoring.enter_context(torch_threads(torch.get_num_threads() - extra))
-    if _may_have_lost_threads():
-        restoring.callback(_before_fork.reset, _before_fork.set(torch.get_num_threads()))
-        restoring.enter_context(torch_threads(1))
     return restoring

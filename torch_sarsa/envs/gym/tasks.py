@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import gymnasium
@@ -134,11 +134,13 @@ def _cached_task(name: str, key: _Same, arguments: tuple[tuple[str, Any], ...], 
     return _spec_task(name, key.spec, dict(arguments), request)
 
 
-def _spec_task(name: str, spec: EnvSpec, arguments: dict[str, Any], request: Request) -> Task:
-    def make(limit: int) -> Env:
-        # The spec's additional wrappers go round this TimeLimit, and so see truncation.
-        return gymnasium.make(spec, max_episode_steps=limit, disable_env_checker=True, **arguments)
+def _from_spec(spec: EnvSpec, arguments: dict[str, Any], limit: int) -> Env:
+    # The spec's additional wrappers go round this TimeLimit, and so see truncation.
+    return gymnasium.make(spec, max_episode_steps=limit, disable_env_checker=True, **arguments)
 
+
+def _spec_task(name: str, spec: EnvSpec, arguments: dict[str, Any], request: Request) -> Task:
+    make = partial(_from_spec, spec, arguments)
     limit = request.limit or spec.max_episode_steps or DEFAULT_LIMIT
     env, notes = made(name, make, limit)
     try:
