@@ -12,6 +12,7 @@ from scipy.optimize import linprog
 import torch_sarsa as ts
 from endless_tasks import ROBOT, certain, river, shop
 from torch_sarsa.exact import precise
+from torch_sarsa.exact.chains import Budget
 from torch_sarsa.exact.errors import TooLarge
 from torch_sarsa.exact.gain import extended, has_traps, restarting
 from torch_sarsa.exact.gain_score import GainScorer
@@ -196,6 +197,15 @@ def test_a_bias_beyond_float64_or_beyond_the_work_allowed_is_refused(monkeypatch
         "greedy_steps",
         "greedy_gain",
     }
+
+
+@pytest.mark.parametrize("options", [{"algo": "q-learning"}, {"policy": "random"}])
+def test_a_job_waits_for_a_refusal_only_once(options, monkeypatch):
+    tries = []
+    monkeypatch.setattr(precise, "_budget", lambda: tries.append(1) or Budget(0))
+    ts.train(valleys(90), average_reward=True, runs=2, steps=20, **options).summary()
+
+    assert tries == [1]
 
 
 def test_a_huge_penalty_that_is_never_paid_hides_no_difference():

@@ -251,9 +251,8 @@ def _search(dynamics: Dynamics, duration: Floats) -> tuple[Ints, Floats, Floats]
             worth = choices.backup(values, 1)
             best, size = worth.max(0), np.abs(values).max()
             tied = worth >= best - (margin := TIE * largest + NOISE * size)
-            if (
-                level == 1
-            ):  # No policy has more gain than this one by more than the most that an action offers.
+            if level == 1:
+                # No policy has more gain than this one by more than the most that an action offers.
                 doubtful |= (best - bias).max() + 1e-16 * size > SURE * largest
             if not (kept := tied[policy, states]).all():
                 if len(tried) > PLAIN_ROUNDS:

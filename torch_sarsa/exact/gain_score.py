@@ -1,13 +1,14 @@
 """Exact scores of learned Q-tables where the aim is the average reward."""
 
-from functools import cache, cached_property, partial
+from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from torch_sarsa.envs.model.mdp import MDP, Flags, Floats
 from torch_sarsa.exact.chains import Budget, Followed
-from torch_sarsa.exact.errors import TooLarge
+from torch_sarsa.exact.errors import TooLarge, remembered
 from torch_sarsa.exact.gain import (
     Chain,
     LongRun,
@@ -21,6 +22,8 @@ from torch_sarsa.exact.precise import precise_gains
 from torch_sarsa.exact.score import Scorer
 from torch_sarsa.exact.standard import TOLERANCE
 
+_best_long_run = remembered(best_long_run)
+
 
 class GainScorer(Scorer):
     """Scores with no time limit. A return is the gain times the steps of a `stretch`.
@@ -32,14 +35,10 @@ class GainScorer(Scorer):
     def __init__(self, model: MDP, stretch: int) -> None:
         super().__init__(model, model.n_states + 1)
         self.stretch, self.can_end, self._restarting = stretch, False, restarting(model)
-        # Copies of the scorer share this, so that a refusal too is waited for only once.
-        self._best = cache(partial(_best_if_known, model))
 
-    @property
+    @cached_property
     def best(self) -> LongRun:
-        if isinstance(found := self._best(), TooLarge):
-            raise found
-        return found
+        return _best_long_run(self.model)
 
     def best_return(self, max_work: float = np.inf) -> float:
         return self.stretch * float(self.model.start @ self.best.gains)
@@ -84,11 +83,6 @@ class GainScorer(Scorer):
         return np.array([chains.total(chains.start * each) for each in rates])
 
     def _knows_optimum(self, gamma: float) -> bool:
-        return isinstance(self._best(), LongRun)
-
-
-def _best_if_known(model: MDP) -> LongRun | TooLarge:
-    try:
-        return best_long_run(model)
-    except TooLarge as refusal:
-        return TooLarge(*refusal.args)
+        with suppress(TooLarge):
+            return bool(self.best)
+        return False

@@ -81,15 +81,13 @@ class GreedyScorer:
 
     def prediction(self, settings: Settings) -> "Prediction | None":
         """Return the exact values of the fixed policy that this setting learns about, where they are known."""
-        with suppress(TooLarge):
-            return exact_prediction(settings, self.study.task)
-        return None
+        return exact_prediction(settings, self.study.task)
 
     def fixed_point(self, settings: Settings) -> Floats | None:
         """Return the [S, A] values that this setting approaches at its final exploration, where they are known."""
         if exact := self.prediction(settings):
             return exact.q
-        if self.model is None or ":" in settings.plain()["algo"]:
+        if self.model is None or settings.predicted or ":" in settings.plain()["algo"]:
             return None
         name, level = "epsilon", 0.0
         if settings.algo != "q-learning" and settings.policy != "ucb":
@@ -112,8 +110,10 @@ class GreedyScorer:
         if self.model is not None and (q := table_of(parameters, settings, self.study.space)) is not None:
             with suppress(TooLarge):
                 tables = q.detach().cpu().numpy()
-                if predicted := exact_prediction(settings, self.study.task):
+                if predicted := self.prediction(settings):
                     scores = predicted.score(tables)
+                elif settings.predicted:
+                    return {}
                 else:
                     scores = self.exact.score(tables, settings.gamma, self.fixed_point(settings))
                 found = {name: torch.from_numpy(x) for name, x in scores.items()}

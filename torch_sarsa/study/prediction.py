@@ -1,7 +1,7 @@
 """The fixed policies of a setting on its task: their exact values, and the refusal of what cannot be learned."""
 
 from collections.abc import Collection, Mapping, Sequence
-from functools import lru_cache
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from torch_sarsa.envs.policy.acting import chances_of
 from torch_sarsa.envs.policy.reading import Pairs, probabilities, read_policies
 from torch_sarsa.envs.task import ModelTask, Task
 from torch_sarsa.errors import InputError
-from torch_sarsa.exact.errors import TooLarge
+from torch_sarsa.exact.errors import TooLarge, remembered
 from torch_sarsa.rules.policies import greedy
 from torch_sarsa.settings.options import EXPLORING, Settings
 from torch_sarsa.settings.prediction import BEHAVIOUR, is_fixed, is_off_policy
@@ -41,15 +41,17 @@ def read_policy_options(given: Mapping[str, Any], task: Task) -> dict[str, list[
 
 
 def exact_prediction(settings: Settings, task: Task) -> "Prediction | None":
-    """Return what the setting should learn, if it is about a fixed policy and the task has a model."""
+    """Return what the setting should learn, if it is about a fixed policy whose values can be worked out."""
     if not (settings.predicted and task.model):
         return None
     behaviour = settings.policy if is_fixed(settings.policy) else "random"
     limit = None if settings.average_reward else task.limit
-    return _prediction(task.model, settings.predicted, behaviour, settings.gamma, limit)
+    with suppress(TooLarge):
+        return _prediction(task.model, settings.predicted, behaviour, settings.gamma, limit)
+    return None
 
 
-@lru_cache(8)
+@remembered
 def _prediction(model: MDP, target: str, behaviour: str, gamma: float, limit: int | None) -> "Prediction":
     """Without a `limit` the task never ends, and the values are those of the average reward."""
     from torch_sarsa.exact.gain_prediction import GainPrediction
@@ -69,9 +71,7 @@ def prediction_choices(task: Task, settings: Sequence[Settings], given: Collecti
         task.model and bootstraps and all(each.predicted and each.values == "table" for each in settings)
     ):
         return {}
-    try:
-        exact = [found for each in bootstraps if (found := exact_prediction(each, task))]
-    except TooLarge:
+    if not (exact := [found for each in bootstraps if (found := exact_prediction(each, task))]):
         return {}
     slowest = max(exact, key=lambda each: each.pairs.sum() * each.horizon)
     needed = 2 * SETTLING * slowest.pairs.sum() * slowest.horizon
