@@ -97,6 +97,24 @@ def test_the_plan_fits_both_the_gpu_and_the_host(monkeypatch):
         ts.train("gridworld", **job)
 
 
+def test_the_first_launch_on_a_gpu_is_as_short_for_few_runs_as_for_many(monkeypatch):
+    class Launched(Exception):
+        pass
+
+    def first_steps(runs):
+        with pretend_gpu(), pytest.raises(Launched) as launch:
+            ts.train("cliff", runs=runs, steps=10**6, device="cuda")
+        return launch.value.args[0]
+
+    def launch(loop):
+        raise Launched(int(loop.stop.max()))
+
+    monkeypatch.setattr("torch_sarsa.learners.build.device_obstacle", lambda device: None)
+    monkeypatch.setattr(session, "fused", lambda loop, *_, **__: [lambda: launch(loop)])
+
+    assert 1 < first_steps(2) == first_steps(500) <= 5000
+
+
 def _stopped_on_gpu(job):
     with pretend_gpu(), pytest.MonkeyPatch.context() as patch, pytest.raises(ts.Interrupted):
         signal_after(patch, 1, signal.SIGTERM, steps=5)
