@@ -42,6 +42,29 @@ def tangle(states, ending=0.0):
     )
 
 
+def room(side, leave, slip, reward):
+    """A map whose edges do not stop a move: `leave` brings a coordinate back. `reward` maps last cells to their pay."""
+
+    def step(cell, way, rng):
+        move = ((0, 1), (1, 0), (0, -1), (-1, 0))[int(rng.integers(4)) if rng.random() < slip else way]
+        cell = tuple(leave(x + dx, side) for x, dx in zip(cell, move, strict=True))
+        return cell, reward.get(cell, reward[None]), cell in reward
+
+    return ts.MDP.from_function(step, (0, 0), 4)
+
+
+def coins(length, worth):
+    """A corridor with two coins, each gone once taken. Other steps cost 0.1, and the end behind the start pays 10."""
+
+    def step(state, right, rng):
+        cell, left = min(state[0] + 2 * right - 1, length), state[1]
+        if cell < 0:
+            return state, 10, True
+        return (cell, tuple(coin for coin in left if coin != cell)), worth if cell in left else -0.1, False
+
+    return ts.MDP.from_function(step, (0, (length // 2, length)), 2)
+
+
 def dice(most, waits=False):
     """Each roll adds to the pot, but a 1 loses it. Action 1 stops and pays it, and action 2 does nothing."""
 

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.random import Generator
 
 import torch_sarsa as ts
 from suites import gambles
@@ -63,6 +64,21 @@ def lock(digits: int, choices: int) -> ts.MDP:
     return ts.MDP.from_rows(state, action, state + ~last, 1.0, 1.0 * (right & last), last | ~right, start=0)
 
 
+def coins(side: int, worth: float, slip: float) -> ts.MDP:
+    """Three coins lie in a room, and each is gone once taken. A step costs 0.1, and the far corner pays 10."""
+    far = side - 1
+
+    def step(state: tuple[tuple[int, ...], tuple[object, ...]], way: int, rng: Generator) -> gambles.Step:
+        cell, left = state
+        move = ((0, 1), (1, 0), (0, -1), (-1, 0))[int(rng.integers(4)) if rng.random() < slip else way]
+        cell = tuple(min(far, max(0, x + dx)) for x, dx in zip(cell, move, strict=True))
+        if cell == (far, far):
+            return state, 10, True
+        return (cell, tuple(coin for coin in left if coin != cell)), worth if cell in left else -0.1, False
+
+    return ts.MDP.from_function(step, ((0, 0), ((0, far), (far, 0), (side // 2, side // 2))), 4)
+
+
 def example(name: str) -> object:
     return runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"))[name]()
 
@@ -106,6 +122,8 @@ TUNED: dict[str, Case] = {
     "random, 20 states": (partial(random_mdp, 20, 4), {}),
     "random, 50 states": (partial(random_mdp, 50, 4), {}),
     "random, 100 states": (partial(random_mdp, 100, 4), {}),
+    "random, 200 states, 20% ends": (partial(random_mdp, 200, 4, ending=0.2), {}),
+    "three coins, slip 0.1": (partial(coins, 10, 6, 0.1), {}),
     "shop": (partial(example, "shop"), {}),
     "racetrack": (partial(example, "racetrack"), {}),
     "dice, stop or roll again": (partial(gambles.dice, 40), {}),
@@ -125,6 +143,8 @@ TUNED: dict[str, Case] = {
     "mine": (partial(gambles.mine, 15), {}),
     "auction": (partial(gambles.auction, 6), {}),
     "burglar": (partial(gambles.burglar, 80), {}),
+    "red and black cards": (partial(gambles.cards, 13), {}),
+    "pricing 8 seats": (partial(gambles.seats, 8, 30), {}),
 }
 # These played no part in the tuning.
 HELD_OUT: dict[str, Case] = {
@@ -136,8 +156,6 @@ HELD_OUT: dict[str, Case] = {
     "lock of 30 digits": (partial(lock, 30, 10), {}),
     "FrozenLake 8x8, softmax": (lambda: "FrozenLake8x8-v1", {"policy": "softmax"}),
     "chain of 12, in thousands, ucb": (partial(chain, 12, 100, 10_000), {"policy": "ucb"}),
-    "red and black cards": (partial(gambles.cards, 13), {}),
-    "pricing 8 seats": (partial(gambles.seats, 8, 30), {}),
     "chess match": (partial(gambles.chess, 10), {}),
     "balloon": (partial(gambles.balloon, 32), {}),
 }

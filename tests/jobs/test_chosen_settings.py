@@ -9,7 +9,20 @@ import pytest
 
 import torch_sarsa as ts
 from command_line import run
-from hard_tasks import LAKE, SMALL_MAZE, bridge, chain, corridor, dice, gambler, lake, tangle, tickets
+from hard_tasks import (
+    LAKE,
+    SMALL_MAZE,
+    bridge,
+    chain,
+    coins,
+    corridor,
+    dice,
+    gambler,
+    lake,
+    room,
+    tangle,
+    tickets,
+)
 from inventory import inventory
 from torch_sarsa.envs.catalog import BUILT_INS
 from torch_sarsa.envs.model.grids import grid_model
@@ -212,6 +225,86 @@ def test_uneven_rewards_make_no_gamble_of_a_cliff_or_a_long_way():
 
     assert median(with_uneven_rewards(cliff)) == pytest.approx(-13)
     assert chosen(with_uneven_rewards(corridor(80)))["alpha"].startswith("linear")
+
+
+def test_a_cliff_is_no_gamble_where_only_the_mean_of_a_step_costs():
+    def step(cell, way, rng):
+        row, column = np.clip(np.add(cell, ((0, 1), (1, 0), (0, -1), (-1, 0))[way]), 0, (3, 11)).tolist()
+        if row == 3 and 0 < column < 11:
+            return (3, 0), -100, False
+        return (row, column), -int(rng.integers(3)), (row, column) == (3, 11)
+
+    assert median(ts.MDP.from_function(step, (3, 0), 4)) == pytest.approx(-13)
+
+
+def test_a_fair_bet_costs_nothing_whatever_the_rounding():
+    bet = ts.MDP.from_rows([0, 0, 0], [0, 0, 0], 0, 1 / 3, [0.1, 0.7, -0.8])
+
+    assert (Survey.of(bet).best_midway, Survey.of(bet).free_loop) == (0, True)
+
+
+def test_ucb_with_a_large_bonus_needs_no_optimism():
+    assert chosen(gambler(20, 0.4, 7), policy="ucb").keys() == {"alpha", "ucb_c"}
+
+
+def test_ucb_crosses_a_slippery_torus():
+    holes = {(row, column): -1 for row in range(8) for column in range(8) if (row + 3 * column) % 7 == 2}
+    torus = room(8, lambda x, side: x % side, 0.2, holes | {(4, 4): 1, None: 0})
+
+    assert median(torus, policy="ucb") > 0.95 * ts.solve(torus).policy_return
+
+
+@pytest.mark.parametrize("steps", [1_000_000, 2_000_000])
+def test_values_that_costs_pull_down_settle_within_a_short_budget(steps):
+    hall = room(20, lambda x, side: abs(x) if x < side else side - 2, 0.2, {(19, 19): -1, None: -1})
+
+    assert median(hall, steps=steps, runs=5) == pytest.approx(ts.solve(hall).policy_return, rel=0.03)
+
+
+def test_a_free_detour_does_not_stop_a_gamble_from_being_explored():
+    def step(state, action, rng):
+        pot, away = state
+        if away or action == "stroll":
+            return (pot, not away), 0, False
+        if action == "stop":
+            return state, pot, True
+        die = int(rng.integers(1, 7))
+        return (state, 0, True) if die == 1 else ((min(pot + die, 40), False), 0, False)
+
+    game = ts.MDP.from_function(step, (0, False), ["roll", "stop", "stroll"])
+
+    assert Survey.of(game).throws == pytest.approx(6)
+    assert median(game, runs=9) == pytest.approx(8.1418, rel=0.05)
+
+
+@pytest.mark.parametrize(("again", "recurs"), [(6, True), (4, False)])
+def test_rewards_recur_if_half_of_the_largest_can_be_earned_again(again, recurs):
+    model = ts.MDP.from_rows([0, 0], [0, 1], 0, 1, [10, again], [True, False])
+
+    assert Survey.of(model).recurring == recurs
+
+
+def test_a_random_model_that_often_ends_comes_within_5_percent():
+    task = tangle(200, ending=0.2)
+
+    assert median(task) > 0.95 * ts.solve(task).policy_return
+
+
+def test_a_gamble_whose_rewards_recur_keeps_its_choices_on_a_short_budget():
+    def step(level, digs, rng):
+        if not digs or level == 3:
+            return level, 0, True
+        return (level, -60, True) if rng.random() < 0.02 * level else (level + 1, 5, False)
+
+    assert "visits" in chosen(ts.MDP.from_function(step, 0, 2), steps=10_000)["alpha"]
+
+
+@pytest.mark.parametrize("worth", [6, 10])
+def test_coins_that_are_gone_once_taken_count_once(worth):
+    task = coins(10, worth)
+
+    assert chosen(task)["q_init"] == 2 * worth + 10
+    assert median(task) == pytest.approx(2 * worth + 10 - 0.1 * 18)  # 21 steps, of which three pay.
 
 
 def test_typing_the_chosen_step_size_of_a_gamble_changes_no_other_choice():

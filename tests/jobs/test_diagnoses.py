@@ -188,7 +188,10 @@ def test_advice_is_in_the_words_of_the_interface():
         (lambda: Walk(20, -1), {"steps": 20_000, "runs": 1, "epsilon": 0.1}),
         ("mountain-car", {"episodes": 2500}),
         # Ending at once pays 1, and staying for ever 1 a step.
-        (ts.MDP.from_rows([0, 0], [0, 1], 0, 1.0, 1.0, np.array([True, False])), {"steps": 10_000}),
+        (
+            ts.MDP.from_rows([0, 0], [0, 1], 0, 1.0, 1.0, np.array([True, False])),
+            {"steps": 10_000, "epsilon": "linear:0.3:0"},
+        ),
     ],
     ids=lambda value: getattr(value, "__name__", str(value)),
 )

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary, ref
 
 import numpy as np
 
-from torch_sarsa.envs.model.mdp import MDP, Flags, Floats
+from torch_sarsa.envs.model.mdp import MDP, Flags, Floats, Ints
 
 if TYPE_CHECKING:
     from torch_sarsa.exact.dynamics import Dynamics
@@ -75,13 +75,18 @@ class Survey:
 
     @cached_property
     def recurring(self) -> bool:
-        """Whether the best rewards can be earned again and again."""
+        """Whether half of the largest gain can be earned again and again. Where none gains, whether ends are rare."""
+        if (most := self.reward.max()) > 0:
+            return bool((self.ending[self.reward >= most / 2] < 0.1).any())
         return bool(self.ending[self.best].mean() < 0.1)
 
     @cached_property
     def best_midway(self) -> float:
-        """The most that a step pays without ending the episode."""
-        return float(self.model.reward.max(where=~self.model.terminated, initial=-np.inf))
+        """The most that an action pays on average, when it does not end the episode."""
+        goes_on = ~self.model.terminated
+        chance, reward = self._expected(goes_on), self._expected(self.model.reward * goes_on)
+        best = float((reward[chance > 0] / chance[chance > 0]).max(initial=-np.inf))
+        return best if abs(best) > 1e-12 * self._largest_midway else 0.0  # A fair bet, but for rounding.
 
     @cached_property
     def spread(self) -> float:
@@ -131,16 +136,12 @@ class Survey:
     @cached_property
     def endless(self) -> bool:
         """Whether the agent can draw an episode out for long, by waiting or by going round."""
-        from scipy.sparse import csgraph
+        return bool(self._staying.max() > WAITS or self.goes_round)
 
-        if self._staying.max() > WAITS:
-            return True
-        if self.longest <= LONGEST / 2:
-            return False
-        graph = self._dynamics.graph(self._dynamics.legal).copy()
-        graph.sum_duplicates()  # SciPy's search may not end if an entry is repeated.
-        groups, _ = csgraph.connected_components(graph, connection="strong")
-        return bool(groups < self.model.n_states or self._stays.any())
+    @cached_property
+    def goes_round(self) -> bool:
+        """Whether the agent can come back to a state, and can make an episode long without waiting."""
+        return self.longest > LONGEST / 2 and bool(self._returns.any())
 
     @cached_property
     def slippery(self) -> bool:
@@ -163,13 +164,33 @@ class Survey:
     @cached_property
     def longest(self) -> float:
         """How many steps an episode lasts on average, if the agent draws it out but never waits."""
-        if not self.ending.any():
-            return LONGEST
-        dynamics, steps = self._dynamics, np.zeros(self.model.n_states)
-        moves = self._staying.reshape(self.model.mask.shape).T <= WAITS
+        return self._most(self.model.mask.ravel())
+
+    @cached_property
+    def throws(self) -> float:
+        """The longest episode, counting only steps that are left to chance. So a sure detour adds nothing."""
+        outcomes = np.diff(self.model.offsets)
+        noisy = self.model.noise is not None and self._expected(self.model.noise) > 0
+        return self._most((outcomes > 1) | noisy)
+
+    @cached_property
+    def loot(self) -> float:
+        """The most that an episode can gain, if it can loop but every gain is gone once taken. Otherwise inf."""
+        model, gain = self.model, np.maximum(self.model.reward, 0)
+        if not gain[~model.terminated].any() or not self._returns.any() or gain[self._returns].any():
+            return np.inf
+        leaves, total = ~self._returns, np.zeros(self._groups.max() + 1)
+        here, there = (
+            self._groups[model.pair[leaves] // model.n_actions],
+            self._groups[model.next_state[leaves]],
+        )
+        gain, goes_on = gain[leaves], ~model.terminated[leaves]
         for _ in range(LONGEST):
-            steps = 1 + (dynamics.ahead(steps) * moves).max(0)
-        return float(steps @ self.model.start)
+            before = total.copy()
+            np.maximum.at(total, here, gain + goes_on * before[there])
+            if np.array_equal(total, before):
+                return float(total.max())
+        return np.inf
 
     def ceiling(self, gamma: float) -> float:
         """Return max r / (1 - γ · chance of going on). If that is positive, no value exceeds it."""
@@ -216,11 +237,40 @@ class Survey:
             chance = np.asarray(np.bincount(model.next_state[outcomes], flow, model.n_states), np.float64)
         return np.inf
 
+    def _most(self, counted: Flags) -> float:
+        """Return how often an episode can take the counted pairs on average, in `LONGEST` steps without waiting."""
+        if not self.ending.any():
+            return LONGEST
+        dynamics, steps, shape = self._dynamics, np.zeros(self.model.n_states), self.model.mask.shape
+        moves, counts = self._staying.reshape(shape).T <= WAITS, counted.reshape(shape).T
+        for _ in range(LONGEST):
+            steps = (counts + dynamics.ahead(steps) * moves).max(0)
+        return float(steps @ self.model.start)
+
     @property
     def _stays(self) -> Flags:
         model = self.model
         stays: Flags = (model.next_state == model.pair // model.n_actions) & ~model.terminated
         return stays
+
+    @cached_property
+    def _groups(self) -> Ints:
+        """[S], a number shared by the states that can reach each other."""
+        from scipy.sparse import csgraph
+
+        graph = self._dynamics.graph(self._dynamics.legal).copy()
+        graph.sum_duplicates()  # SciPy's search may not end if an entry is repeated.
+        groups: Ints = csgraph.connected_components(graph, connection="strong")[1]
+        return groups
+
+    @cached_property
+    def _returns(self) -> Flags:
+        """The outcomes after which the agent can come back to where it was."""
+        model, groups = self.model, self._groups
+        returns: Flags = (
+            groups[model.pair // model.n_actions] == groups[model.next_state]
+        ) & ~model.terminated
+        return returns
 
     @cached_property
     def _staying(self) -> Floats:

@@ -32,6 +32,8 @@ LEAST_ALPHA, LONG_PATH, CACHED_PAIRS = 0.03, 50, 100_000
 LUCKY = 3
 # In a gamble, how often ε has each action tried in the longest episode, and the least n of the α n / (10n + visits).
 TRIES, LEAST_SCALE = 0.4, 10
+# A gamble that bears this ε bears a large bonus for UCB.
+LEAST_DARING = 0.05
 
 
 class Choice(NamedTuple):
@@ -96,13 +98,12 @@ class Tuning:
     def epsilon(self) -> Choice | None:
         survey = self.survey
         if self._averages:
-            # Random actions add up over an episode, and SARSA's values allow for them all.
-            actions = survey.pairs / survey.model.mask.any(1).sum()
-            share = min(1, rounded(TRIES * actions * survey.luck / max(survey.longest, survey.path), 1))
-            return Choice(f"linear:{share:g}:0", "an action that had bad luck must be tried again")
+            return Choice(f"linear:{self._daring:g}:0", "an action that had bad luck must be tried again")
         if not self._directed:
             return None
-        start = f"linear:{rounded(0.01 / self.survey.path, 1):g}:0" if self.survey.random else 0.0
+        # Where rewards recur, one random action can lose all that lies within the horizon.
+        at_risk = max(survey.path, self._horizon * survey.recurring)
+        start = f"linear:{rounded(0.01 / at_risk, 1):g}:0" if survey.random else 0.0
         return Choice(start, "untried actions already look best, so random ones would add little")
 
     def temperature(self) -> Choice | None:
@@ -115,7 +116,7 @@ class Tuning:
         return Choice(f"linear:{start:g}:{start / 1000:g}", self._by_scale)
 
     def ucb_c(self) -> Choice | None:
-        if self._averages:
+        if self._large_bonus and self._settles:
             return Choice(rounded(self.survey.spread * self._luck), self._by_scale)
         return Choice(rounded(self._action_gap), self._by_scale) if self._directed else None
 
@@ -142,6 +143,7 @@ class Tuning:
         survey, cost = self.survey, -self.survey.best_midway
         ends = self.ends_at or (self._gamma == 1 and survey.best_midway >= 0)
         ceiling = survey.ceiling(min(self._gamma, 1 - 1 / self._horizon) if ends else self._gamma)
+        ceiling = min(ceiling, survey.loot)
         if ceiling <= 0 or (cost > 0 and min(self.survey.path - 1, self._horizon) >= ceiling / cost):
             return 0.0
         return rounded(ceiling, up=True)
@@ -156,7 +158,7 @@ class Tuning:
             return "random actions seldom find the best reward"
         if self.ends_at and survey.search > 1:
             return "each step has values of its own, which random actions seldom reach"
-        if "ucb" in self.policies:
+        if "ucb" in self.policies and not self._large_bonus:
             return "UCB seldom returns to an action that it tried before the values rose"
         if survey.recurring and survey.ending.any():
             return "random actions keep ending episodes that would go on paying"
@@ -179,11 +181,23 @@ class Tuning:
         if survey.luck > LUCKY:
             return True
         # Where random actions are costly, SARSA learns to avoid them: it waits against a wall, or goes far round.
-        return not (self.timeless.slippery or ((survey.recurring or self._hazard) and survey.endless))
+        return not (self.timeless.slippery or ((survey.recurring or self._hazard) and survey.goes_round))
 
     @property
     def _averages(self) -> bool:
         return self._gamble and self._settles
+
+    @property
+    def _daring(self) -> float:
+        """The ε that a gamble bears. Random actions add up over an episode, and SARSA's values allow for them all."""
+        survey = self.survey
+        actions = survey.pairs / survey.model.mask.any(1).sum()
+        return min(1, rounded(TRIES * actions * survey.luck / max(survey.throws, survey.path), 1))
+
+    @property
+    def _large_bonus(self) -> bool:
+        """Whether UCB's bonus can be as large as the rewards. Unlike ε it never falls to 0, so the task must bear it."""
+        return self._gamble and self._daring >= LEAST_DARING
 
     @property
     def _hazard(self) -> bool:
@@ -204,7 +218,9 @@ class Tuning:
             return None
         # The sum of this α grows only as n · log(visits), and must outlast the steps that a value looks ahead.
         ahead = self._horizon if survey.endless else min(self._horizon, survey.longest)
-        n = round(max(LEAST_SCALE, survey.path / 2, ahead * survey.recurring))
+        # Where every step costs, the values of all the states beside the way must first fall from 0.
+        way = survey.path * (2 if survey.best_midway < 0 else 0.5)
+        n = round(max(LEAST_SCALE, way, ahead * survey.recurring))
         return f"{n}/({10 * n}+visits)"
 
     @cached_property
@@ -226,7 +242,8 @@ class Tuning:
     def _settles(self) -> bool:
         """Whether the budget, α and ε let the values settle. Until they do, optimism only hides what was learned."""
         alpha = min(map(self._worth_of_alpha, self.settings))
-        noise_adds_up = self.survey.random and self.survey.recurring
+        # In a gamble, though, the plain defaults would do worse still.
+        noise_adds_up = self.survey.random and self.survey.recurring and not self._gamble
         if noise_adds_up and self._updates < 0.9 * min(self._needed / CALM_ALPHA, self._most_steps):
             return False
         # Over a long way nothing does better, so there the longest budget that is chosen counts as enough.
