@@ -196,7 +196,7 @@ class Tuning:
 
     @property
     def _large_bonus(self) -> bool:
-        """Whether UCB's bonus can be as large as the rewards. Unlike ε it never falls to 0, so the task must bear it."""
+        """Whether UCB's bonus can be as large as the rewards. Unlike ε it never falls, so the task must bear it."""
         return self._gamble and self._daring >= LEAST_DARING
 
     @property
