@@ -158,3 +158,10 @@ def test_a_value_that_ignores_the_time_limit_is_never_shown_alone(workdir):
 def test_a_horizon_that_cannot_be_had_is_refused_at_once(workdir):
     assert "--max-episode-steps 9" in refusal("train cliff --horizon 5 --max-episode-steps 9")
     assert "memory" in refusal("solve gridworld --env-arg size=45 --horizon 1000000")
+
+
+def test_a_horizon_too_long_for_memory_is_refused(monkeypatch):
+    monkeypatch.setattr("torch_sarsa.api.solving.free_memory", lambda: 2**20)
+
+    with pytest.raises(ts.InputError, match="more memory than is free"):
+        ts.solve("cliff", horizon=10_000)

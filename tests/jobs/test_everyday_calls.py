@@ -5,6 +5,7 @@ import csv
 import json
 import pickle
 
+import numpy as np
 import pytest
 import torch
 from typer.testing import CliRunner
@@ -122,3 +123,19 @@ def test_a_copy_of_an_agent_carries_on_as_the_original_does(clone):
     twin = clone(agent)
 
     assert torch.equal(walk(twin, range(10, 30)), walk(agent, range(10, 30)))
+
+
+@pytest.mark.parametrize("ending", [{"gamma": 0.9}, {"horizon": 3}, {"average_reward": True}])
+@pytest.mark.parametrize("kind", ["optimal", "exploring", "given"])
+def test_changing_an_answer_changes_no_other_and_not_the_policy_given(ending, kind):
+    policy = np.full((48, 4), 0.25)
+    options = ending | {"optimal": {}, "exploring": {"epsilon": 0.1}, "given": {"policy": policy}}[kind]
+    first, names = ts.solve("cliff", **options), ("q", "values", "probabilities", "policy")
+    before = [getattr(first, name).clone() for name in names]
+
+    for name in names:
+        getattr(first, name).fill_(7)
+    second = ts.solve("cliff", **options)
+
+    torch.testing.assert_close([getattr(second, name) for name in names], before, rtol=0, atol=0)
+    assert (policy == 0.25).all()

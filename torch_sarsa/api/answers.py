@@ -66,13 +66,14 @@ class Answer:
     def __init__(
         self, task: Task, kind: str, gamma: float, q: Floats, values: Floats, probabilities: Floats
     ) -> None:
+        """Take the arrays as this answer's own, without a copy: with a horizon they may fill most of memory."""
         model = task.unwrapped.model
         assert model is not None
         self._task, self._model, self.kind, self.gamma = task, model, kind, gamma
         self.horizon: int | None = task.ending.get("horizon")
         self.states = ByStep(model.states, self.horizon) if self.horizon else model.states
         self.actions, self.estimated = model.actions, model.estimated
-        self.q, self.values, self.probabilities = map(torch.tensor, (q, values, probabilities))
+        self.q, self.values, self.probabilities = map(torch.from_numpy, (q, values, probabilities))
         self.policy = torch.from_numpy(np.where(probabilities.any(-1), probabilities.argmax(-1), -1))
         starts = np.flatnonzero(model.start)
         self.start_value = float(model.start[starts] @ values[starts])
@@ -252,7 +253,8 @@ class LogAnswer(Answer):
 
     def __init__(self, task: LogTask, gamma: float, found: Improvement) -> None:
         counted = ModelTask.of(task.name, found.model, task.notes)
-        super().__init__(counted, FROM_LOG, gamma, found.q, found.values, found.probabilities)
+        arrays = map(np.array, (found.q, found.values, found.probabilities))
+        super().__init__(counted, FROM_LOG, gamma, *arrays)
         self.log, self.found, self.min_count = task.log, found, found.min_count
         self.estimate, self.difference, self.logged = found.estimate, found.difference, found.logged
         self._digest = log_digest(task)

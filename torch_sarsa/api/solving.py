@@ -28,7 +28,7 @@ from torch_sarsa.study.defaults import default_gamma
 from torch_sarsa.study.plan import amount
 from torch_sarsa.study.study import open_task
 
-# Of one step of a horizon: its values and probabilities, and their copies.
+# Of one step of a horizon: its values and probabilities, and what is worked out from them.
 BYTES_A_PAIR = 48
 
 
@@ -99,7 +99,9 @@ def solve(
         return Answer(task, kind, gamma, given.q, given.values, policy)
     if not epsilon:
         best = optimal(model, gamma)
-        return Answer(task, kind, gamma, best.q, best.values, _one_hot(best.policy, model.n_actions))
+        # `optimal` keeps its latest answer, which must not change with this one.
+        q, values = np.array(best.q), np.array(best.values)
+        return Answer(task, kind, gamma, q, values, _one_hot(best.policy, model.n_actions))
     q = fixed_point(model, gamma, epsilon=epsilon)
     finite = torch.from_numpy(np.nan_to_num(q))
     chances = epsilon_greedy(finite, epsilon, torch.tensor(model.mask)).numpy() * model.mask
