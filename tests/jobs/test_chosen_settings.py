@@ -237,6 +237,32 @@ def test_a_cliff_is_no_gamble_where_only_the_mean_of_a_step_costs():
     assert median(ts.MDP.from_function(step, (3, 0), 4)) == pytest.approx(-13)
 
 
+@pytest.mark.parametrize("steps", [100_000, None])
+def test_few_runs_stand_still_beside_a_cliff_whose_goal_pays_by_chance(steps):
+    def step(cell, way, rng):
+        row, column = np.clip(np.add(cell, ((0, 1), (1, 0), (0, -1), (-1, 0))[way]), 0, (3, 11)).tolist()
+        if row == 3 and 0 < column < 11:
+            return (3, 0), -100, False
+        arrived = (row, column) == (3, 11)
+        return (row, column), 20 * (arrived and rng.random() < 0.5), arrived
+
+    result = ts.train(ts.MDP.from_function(step, (3, 0), 4), steps=steps)
+
+    assert result.stat("greedy_return").mean > 9
+
+
+def test_optimism_does_not_outlast_a_short_budget_over_a_horizon():
+    def step(state, admits, rng):
+        busy, customer = state
+        served = admits and busy < 8
+        busy += served - int(rng.binomial(busy + served, 0.08))
+        return (busy, int(rng.integers(3))), (1, 3, 8)[customer] * served, False
+
+    queue = ts.MDP.from_function(step, (0, 0), 2)
+
+    assert median(queue, horizon=30, steps=300_000, runs=8) > 0.95 * ts.solve(queue, horizon=30).start_value
+
+
 def test_a_fair_bet_costs_nothing_whatever_the_rounding():
     bet = ts.MDP.from_rows([0, 0, 0], [0, 0, 0], 0, 1 / 3, [0.1, 0.7, -0.8])
 

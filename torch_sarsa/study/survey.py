@@ -75,7 +75,7 @@ class Survey:
 
     @cached_property
     def recurring(self) -> bool:
-        """Whether half of the largest gain can be earned again and again. Where none gains, whether ends are rare."""
+        """Whether an action pays half of the largest gain and seldom ends. Where none gains, whether ends are rare."""
         if (most := self.reward.max()) > 0:
             return bool((self.ending[self.reward >= most / 2] < 0.1).any())
         return bool(self.ending[self.best].mean() < 0.1)
@@ -123,8 +123,16 @@ class Survey:
     @cached_property
     def safer_to_wait(self) -> bool:
         """Whether an episode can end in a gain or a loss, while an action that stays put costs nothing."""
-        model, last = self.model, self.model.reward[self.model.terminated]
-        return bool(last.min(initial=0) < 0 < last.max(initial=0) and (model.reward[self._stays] == 0).any())
+        last = self.model.reward[self.model.terminated]
+        return bool(last.min(initial=0) < 0 < last.max(initial=0) and self._waits_free)
+
+    @cached_property
+    def pitfall(self) -> bool:
+        """Whether a mostly sure way leads to a prize, past actions that are sure to lose much, and waiting is free."""
+        if self.recurring or self.reward.max() <= 0 or not self._waits_free:
+            return False
+        loses = self._expected(self.model.reward <= -self.spread / 10) > 1 - 1e-9
+        return bool(loses.any()) and self.throws < self.path / 2
 
     @cached_property
     def can_cash_in(self) -> bool:
@@ -252,6 +260,10 @@ class Survey:
         model = self.model
         stays: Flags = (model.next_state == model.pair // model.n_actions) & ~model.terminated
         return stays
+
+    @property
+    def _waits_free(self) -> bool:
+        return bool((self.model.reward[self._stays] == 0).any())
 
     @cached_property
     def _groups(self) -> Ints:

@@ -191,6 +191,8 @@ class Tuning:
     def _daring(self) -> float:
         """The ε that a gamble bears. Random actions add up over an episode, and SARSA's values allow for them all."""
         survey = self.survey
+        if survey.pitfall:
+            return rounded(0.01 / survey.path, 1)  # With more, standing still would look best.
         actions = survey.pairs / survey.model.mask.any(1).sum()
         return min(1, rounded(TRIES * actions * survey.luck / max(survey.throws, survey.path), 1))
 
@@ -242,8 +244,9 @@ class Tuning:
     def _settles(self) -> bool:
         """Whether the budget, α and ε let the values settle. Until they do, optimism only hides what was learned."""
         alpha = min(map(self._worth_of_alpha, self.settings))
-        # In a gamble, though, the plain defaults would do worse still.
-        noise_adds_up = self.survey.random and self.survey.recurring and not self._gamble
+        # In a gamble the plain defaults would do worse still. Over a horizon that holds only for rare, large prizes.
+        spared = self._gamble and (not self.ends_at or self.survey.luck > LUCKY)
+        noise_adds_up = self.survey.random and self.survey.recurring and not spared
         if noise_adds_up and self._updates < 0.9 * min(self._needed / CALM_ALPHA, self._most_steps):
             return False
         # Over a long way nothing does better, so there the longest budget that is chosen counts as enough.
