@@ -53,6 +53,19 @@ def room(side, leave, slip, reward):
     return ts.MDP.from_function(step, (0, 0), 4)
 
 
+def cliff(pay):
+    """The book's cliff. A step that does not fall pays `pay(arrived, rng)`."""
+
+    def step(cell, way, rng):
+        row, column = np.clip(np.add(cell, ((0, 1), (1, 0), (0, -1), (-1, 0))[way]), 0, (3, 11)).tolist()
+        if row == 3 and 0 < column < 11:
+            return (3, 0), -100, False
+        arrived = (row, column) == (3, 11)
+        return (row, column), pay(arrived, rng), arrived
+
+    return ts.MDP.from_function(step, (3, 0), 4)
+
+
 def coins(length, worth):
     """A corridor with two coins, each gone once taken. Other steps cost 0.1, and the end behind the start pays 10."""
 

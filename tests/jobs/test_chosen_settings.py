@@ -14,6 +14,7 @@ from hard_tasks import (
     SMALL_MAZE,
     bridge,
     chain,
+    cliff,
     coins,
     corridor,
     dice,
@@ -228,25 +229,12 @@ def test_uneven_rewards_make_no_gamble_of_a_cliff_or_a_long_way():
 
 
 def test_a_cliff_is_no_gamble_where_only_the_mean_of_a_step_costs():
-    def step(cell, way, rng):
-        row, column = np.clip(np.add(cell, ((0, 1), (1, 0), (0, -1), (-1, 0))[way]), 0, (3, 11)).tolist()
-        if row == 3 and 0 < column < 11:
-            return (3, 0), -100, False
-        return (row, column), -int(rng.integers(3)), (row, column) == (3, 11)
-
-    assert median(ts.MDP.from_function(step, (3, 0), 4)) == pytest.approx(-13)
+    assert median(cliff(lambda arrived, rng: -int(rng.integers(3)))) == pytest.approx(-13)
 
 
 @pytest.mark.parametrize("steps", [100_000, None])
 def test_few_runs_stand_still_beside_a_cliff_whose_goal_pays_by_chance(steps):
-    def step(cell, way, rng):
-        row, column = np.clip(np.add(cell, ((0, 1), (1, 0), (0, -1), (-1, 0))[way]), 0, (3, 11)).tolist()
-        if row == 3 and 0 < column < 11:
-            return (3, 0), -100, False
-        arrived = (row, column) == (3, 11)
-        return (row, column), 20 * (arrived and rng.random() < 0.5), arrived
-
-    result = ts.train(ts.MDP.from_function(step, (3, 0), 4), steps=steps)
+    result = ts.train(cliff(lambda arrived, rng: 20 * (arrived and rng.random() < 0.5)), steps=steps)
 
     assert result.stat("greedy_return").mean > 9
 

@@ -103,7 +103,7 @@ class Tuning:
             return None
         # Where rewards recur, one random action can lose all that lies within the horizon.
         at_risk = max(survey.path, self._horizon * survey.recurring)
-        start = f"linear:{rounded(0.01 / at_risk, 1):g}:0" if survey.random else 0.0
+        start = f"linear:{sparing(at_risk):g}:0" if survey.random else 0.0
         return Choice(start, "untried actions already look best, so random ones would add little")
 
     def temperature(self) -> Choice | None:
@@ -192,7 +192,7 @@ class Tuning:
         """The ε that a gamble bears. Random actions add up over an episode, and SARSA's values allow for them all."""
         survey = self.survey
         if survey.pitfall:
-            return rounded(0.01 / survey.path, 1)  # With more, standing still would look best.
+            return sparing(survey.path)  # With more, standing still would look best.
         actions = survey.pairs / survey.model.mask.any(1).sum()
         return min(1, rounded(TRIES * actions * survey.luck / max(survey.throws, survey.path), 1))
 
@@ -376,6 +376,11 @@ def far_sighted(path: int, limit: int) -> Choice | None:
     if (shrink := rounded(1 / min(path, limit), 1)) >= 1 - GAMMA - 1e-9:
         return None
     return Choice(round(1 - shrink, 12), f"the best reward is {path:,} moves from the start")
+
+
+def sparing(steps: float) -> float:
+    """Return an ε that leaves so many steps without a random action, 99 times in 100."""
+    return rounded(0.01 / steps, 1)
 
 
 def rounded(value: float, digits: int = 2, up: bool = False) -> float:
